@@ -2,13 +2,13 @@
 
 from typing import TYPE_CHECKING, Any
 
-from .errors import UsageError
+from .base.errors import UsageError
+from .base.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from .api import CheckFailed, Result, check
 
 __all__ = ["CheckFailed", "Result", "UsageError", "check"]
-__version__ = "0.1.0"
 
 
 def __getattr__(name: str) -> Any:

@@ -4,14 +4,14 @@ import sys
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from .collect.handover import handed_over
-from .collect.staging import Staging
+from .base.errors import UsageError
+from .collect.rehearsal.handover import handed_over
+from .collect.rehearsal.options import RehearsalOptions
 from .collect.targets import parse_device, parse_memory, parse_version
-from .diagnose import diagnose
-from .errors import UsageError
+from .commands.pipeline import diagnose
+from .commands.request import Request
 from .facts import FailOn, Finding, Report, Verdict
 from .reports import render
-from .request import Request
 
 Format = Literal["text", "json", "sarif", "github", "junit", "markdown"]
 
@@ -82,6 +82,6 @@ def check(
             memory=parse_memory(memory),
             timeout=timeout,
             fail_on=fail_on,
-            staging=Staging(shapes_only=shapes_only),
+            options=RehearsalOptions(shapes_only=shapes_only),
         )
         return Result(request.policy.applied_to(diagnose(request, lambda _: None)))

@@ -1,5 +1,5 @@
 from tests.support.cli import ROOT
-from torchdoctor.collect.text_file import parse_toml
+from torchdoctor.base.text_file import parse_toml
 
 
 def test_every_folder_of_source_is_in_the_wheel():

@@ -68,7 +68,12 @@ def test_other_torches(for_pytest: list[str]) -> None:
             needs = [torch, "numpy", "expecttest", "hypothesis", "pytest"]
             subprocess.run([python, "-m", "pip", "install", "-q", *needs], check=True)
             os.environ["TORCHDOCTOR_TEST_PYTHON"] = python
-            chosen = ["tests/agent", "tests/command", "-k", "not architectures and not frameworks"]
+            chosen = [
+                "tests/agent",
+                "--ignore=tests/agent/memory",
+                "-k",
+                "not architectures and not frameworks",
+            ]
             run("-m", "pytest", "-n", "auto", *chosen, *for_pytest)
 
 

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from rich.console import Console
 
-from torchdoctor.collect.model_request import parse_model_request
+from torchdoctor.collect.rehearsal.model_request import parse_model_request
 from torchdoctor.collect.targets import parse_device
-from torchdoctor.diagnose import diagnose
+from torchdoctor.commands.pipeline import diagnose
+from torchdoctor.commands.request import Request
 from torchdoctor.reports.rule_page import rule_page
 from torchdoctor.reports.terminal import Page
 from torchdoctor.reports.text_report import write
-from torchdoctor.request import Request
 from torchdoctor.rules.builtin import RULES
 
 ROOT = Path(__file__).parent.parent

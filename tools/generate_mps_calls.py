@@ -14,13 +14,13 @@ from pathlib import Path
 from typing import Any
 
 from tools.wheels import write_table
-from torchdoctor.collect.launcher import AgentRun
-from torchdoctor.collect.process import Ending
-from torchdoctor.collect.traces import read_trace
+from torchdoctor.collect.processes.agent_run import AgentRun
+from torchdoctor.collect.processes.watch import Ending
+from torchdoctor.collect.rehearsal.traces import read_trace
 from torchdoctor.facts import OpUse, TorchBuild
 from torchdoctor.knowledge import mps_ops
 from torchdoctor.knowledge.torch_sources import MISSING
-from torchdoctor.rules.model._on_mps import status_on_mps
+from torchdoctor.rules.shared.on_mps import status_on_mps
 
 SAMPLES = 40  # of each entry, spread evenly
 

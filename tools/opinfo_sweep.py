@@ -21,10 +21,10 @@ from pathlib import Path
 from packaging.version import Version
 
 from tools.wheels import mac_wheels
-from torchdoctor.collect.launcher import AgentRun, Event
-from torchdoctor.collect.process import Ending
-from torchdoctor.collect.traces import read_trace
-from torchdoctor.engine import judge, load_rules
+from torchdoctor.collect.processes.agent_run import AgentRun, Event
+from torchdoctor.collect.processes.watch import Ending
+from torchdoctor.collect.rehearsal.traces import read_trace
+from torchdoctor.engine.judge import judge, load_rules
 from torchdoctor.facts import Environment, Interpreter, Platform, Target, TorchBuild, Trace
 
 COMMON_MPS = "torch/testing/_internal/common_mps.py"

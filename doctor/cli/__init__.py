@@ -8,8 +8,8 @@ import signal
 import sys
 from typing import NoReturn
 
-from ..errors import UsageError
-from ..printable import printable
+from ..base.errors import UsageError
+from ..base.printable import printable
 
 _USAGE, _INCOMPLETE, _INTERRUPTED = 2, 3, 130
 

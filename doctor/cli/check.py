@@ -3,9 +3,9 @@
 from argparse import Namespace
 from dataclasses import replace
 
-from ..errors import UsageError
+from ..base.errors import UsageError
+from ..commands.request import Request
 from ..facts import Report
-from ..request import Request
 from .options import request_from
 from .output import check_outputs, deliver, spinner
 
@@ -16,11 +16,11 @@ def main(arguments: Namespace) -> int:
     check_outputs(arguments, [*arguments.paths, arguments.env])
     report = None
     if scans:
-        from ..scan import scan
+        from ..commands.scan import scan
 
         report = scan(arguments.paths, request, exclude=arguments.exclude)
     if report is None or arguments.model or arguments.requirements or arguments.deep:
-        from ..merge import together
+        from ..engine.merge import together
 
         diagnosed = _diagnosed(arguments, request)
         report = together(diagnosed, report) if report else diagnosed
@@ -45,7 +45,7 @@ def _refuse_clashes(arguments: Namespace) -> None:
 
 
 def _diagnosed(arguments: Namespace, request: Request) -> Report:
-    from ..diagnose import diagnose
+    from ..commands.pipeline import diagnose
 
     own = {"model": arguments.model, "init": arguments.init, "input": arguments.input}
     wanted = [*[own] * (arguments.model is not None), *arguments.models]
@@ -57,7 +57,7 @@ def _diagnosed(arguments: Namespace, request: Request) -> Report:
     )
     read = [arguments.requirements]
     if wanted:
-        from ..collect.model_request import parse_model_request
+        from ..collect.rehearsal.model_request import parse_model_request
 
         models = [
             parse_model_request(m["model"], m.get("init", ()), m.get("input", ())) for m in wanted

@@ -6,8 +6,8 @@ import sys
 import threading
 from argparse import Namespace
 
-from ..errors import UsageError
-from ..printable import printable
+from ..base.errors import UsageError
+from ..base.printable import printable
 
 _INCOMPLETE = 3
 _REPORT_SECONDS = 3
@@ -15,8 +15,8 @@ _REPORT_SECONDS = 3
 
 def main(arguments: Namespace) -> int:
     stop = _outlive_the_first_signal()  # before the imports: another rank can fail at any moment
-    from ..cluster import attend, report_of
-    from ..collect.cluster_place import read_place
+    from ..collect.cluster.place import read_place
+    from ..commands.cluster import attend, report_of
     from .options import request_from
     from .output import check_outputs, deliver
 

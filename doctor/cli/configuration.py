@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ..errors import UsageError, did_you_mean
+from ..base.errors import UsageError, did_you_mean
 from ..facts.finding import SEVERITIES
 from .flags import FLAGS, Flag
 
@@ -36,7 +36,7 @@ def read_configuration() -> dict[str, Any]:
 
 
 def _table_in(file: Path) -> Any:
-    from ..collect.text_file import parse_toml, read_text
+    from ..base.text_file import parse_toml, read_text
 
     text = read_text("configuration", os.path.relpath(file))
     # Another tool's slip in the same file is not ours to stop at.

@@ -3,8 +3,8 @@
 import sys
 from argparse import Namespace
 
-from ..errors import UsageError
-from ..explain import explain_log
+from ..base.errors import UsageError
+from ..commands.explain import explain_log
 from .options import request_from
 from .output import check_outputs, deliver, spinner
 

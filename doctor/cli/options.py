@@ -3,11 +3,11 @@
 import math
 from argparse import Namespace
 
-from ..collect.staging import Staging
+from ..base.errors import UsageError
+from ..collect.rehearsal.options import RehearsalOptions
 from ..collect.targets import parse_device, parse_memory, parse_version
-from ..errors import UsageError
-from ..policy import Policy
-from ..request import Request
+from ..commands.request import Request
+from ..engine.policy import Policy
 
 _LONGEST_TIMEOUT = 10**6
 
@@ -32,7 +32,9 @@ def request_from(arguments: Namespace) -> Request:
         fail_on=arguments.fail_on,
         mend="fix" if arguments.fix else "diff" if arguments.diff else None,
         policy=policy_from(arguments),
-        staging=Staging(arguments.guard, tuple(arguments.allow_write), bool(arguments.shapes_only)),
+        options=RehearsalOptions(
+            arguments.guard, tuple(arguments.allow_write), bool(arguments.shapes_only)
+        ),
     )
 
 
@@ -42,13 +44,13 @@ def policy_from(arguments: Namespace) -> Policy:
         for items in (arguments.select, arguments.ignore)
     )
     if select or ignore or arguments.severity:
-        from ..rule_ids import check_ids
+        from ..engine.rule_ids import check_ids
 
         for origin, ids in dict(select=select, ignore=ignore, severity=arguments.severity).items():
             check_ids(origin, ids)
     baseline = None
     if arguments.baseline is not None or arguments.write_baseline:
-        from ..baseline import DEFAULT_NAME, read_baseline
+        from ..engine.baseline import DEFAULT_NAME, read_baseline
 
         scans = (getattr(arguments, "paths", None) or arguments.scan) and not arguments.model
         found_by = "scan" if scans else arguments.command

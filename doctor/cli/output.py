@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from ..errors import UsageError
+from ..base.errors import UsageError
 from ..facts import Report
 from ..reports import FORMATS, render
 from ..reports.terminal import terminal

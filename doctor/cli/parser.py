@@ -4,8 +4,8 @@ import argparse
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from .. import __version__
-from ..errors import UsageError, did_you_mean
+from ..base.errors import UsageError, did_you_mean
+from ..base.version import __version__
 from .flags import COMMANDS, FLAGS, Flag
 
 _ABOUT = "A preflight doctor for PyTorch: finds what will fail on a device, even one you lack."

@@ -2,8 +2,8 @@
 
 from argparse import Namespace
 
-from ..engine import load_rules
-from ..errors import UsageError, did_you_mean
+from ..base.errors import UsageError, did_you_mean
+from ..engine.judge import load_rules
 from ..reports.rule_page import rule_page
 from ..reports.terminal import terminal
 

@@ -2,8 +2,8 @@
 
 from argparse import Namespace
 
-from ..collect.command import parse_command
-from ..diagnose import diagnose_command
+from ..collect.rehearsal.command import parse_command
+from ..commands.pipeline import diagnose_command
 from .options import request_from
 from .output import check_outputs, deliver, spinner
 

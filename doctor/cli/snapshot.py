@@ -3,9 +3,9 @@
 import sys
 from argparse import Namespace
 
-from ..collect.snapshot import write_snapshot
-from ..examine import examine
-from ..request import Request
+from ..collect.recorded.snapshot import write_snapshot
+from ..commands.examine import examine
+from ..commands.request import Request
 from .output import check_writable, spinner, write_file
 
 

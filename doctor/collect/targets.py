@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from packaging.version import InvalidVersion, Version
 
-from ..errors import UsageError, did_you_mean
+from ..base.errors import UsageError, did_you_mean
 from ..facts import Capacity, DeviceKind, Environment, Gpu, Target, TorchBuild, minor_of
 from ..knowledge import builds, gpus
 from ..knowledge.memory import shown_size

@@ -8,7 +8,7 @@ from .site import Frame, Site
 
 
 @dataclass(frozen=True)
-class Call:
+class LogFrame:
     """One frame of a printed traceback."""
 
     file: str
@@ -27,7 +27,7 @@ class Complaint:
     name: str  # the exception's or the warning's class, if it has one
     message: str  # on one line
     line: int  # in the log
-    calls: tuple[Call, ...] = ()  # outermost first
+    calls: tuple[LogFrame, ...] = ()  # outermost first
     chain: int = 0  # shared by exceptions that led to one another
     rank: str | None = None
     last: bool = False  # the log ends with it, or the process was aborted after it

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from ..agent.guard import SETTINGS
-from ..errors import UsageError
+from ..base.errors import UsageError
 from . import landlock, overlay, places, seatbelt, trackers
 from .barrier import Barrier
 from .denials import Denials

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cache
 
+from ..base.paths import shown_path
+from ..base.source_lines import source_line
 from ..facts import Finding, Fix, Report, Section, TargetReport
-from ..paths import shown_path
-from ..reports.source_lines import source_line
-from .patches.edits import Edit, unified_diff
-from .patches.story import Sources
+from .editing.context import Sources
+from .editing.edits import Edit, unified_diff
 from .proof import Fault, fault_of, faults_in, objection
 from .search import Draft, Rehearse, Search
 from .writing import Refused, replace_files

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field, replace
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from ..advice.commands import Order
+from ..advice.torch_builds import companion_requirement, requirement_for, serving_builds
 from ..facts import Change, Environment, Move, Package, Target, minor_of
 from ..knowledge import builds, companions, nvidia_wheels
 from ..knowledge import packages as index
 from ..knowledge.builds import Variant
 from ..knowledge.packages import Release
-from .commands import Order
-from .torch_builds import companion_requirement, requirement_for, serving_builds
 
 _TORCHS_WEIGHT = 5  # it is gigabytes, and everything compiled hangs on it
 _FAR = 60  # releases away, at which a move counts as much as a second package

@@ -5,9 +5,9 @@ import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
+from ..advice.commands import command_for
 from ..facts import Change, Environment, Finding, Fix, Move, Plan, Report, TargetReport
 from ..knowledge.packages import Release
-from .commands import command_for
 from .outcome import Collision, Outcome, outcome_of
 
 Judge = Callable[[Environment], Sequence[Finding]]

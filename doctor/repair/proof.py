@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from ..collect.command import DEFAULT_STEPS
+from ..collect.rehearsal.command import DEFAULT_STEPS
 from ..facts import Finding, Report, TargetReport, Trace
 
 # Gives the line of the original file that a line of the patched one came from.

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from ..facts import Finding, Report
-from .patches import patches_for
-from .patches.edits import Edit, Overlap, Patch, edited
-from .patches.story import Sources
+from .editing import patches_for
+from .editing.context import Sources
+from .editing.edits import Edit, Overlap, Patch, edited
 from .proof import Fault, faults_in, new_faults, objection
 
 Rehearse = Callable[[Mapping[str, bytes]], Report]  # with these files served

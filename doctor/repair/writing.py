@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from ..paths import shown_path
+from ..base.paths import shown_path
 
 
 class Refused(Exception):

@@ -2,7 +2,7 @@
 
 import importlib
 
-from ..errors import UsageError
+from ..base.errors import UsageError
 from ..facts import Report
 
 FORMATS = ("text", "json", "sarif", "github", "junit", "markdown")

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
+from ..base.printable import printable
 from ..facts import Report
-from ..printable import printable
 from . import merged, wording
 from .repository import Repository
 

@@ -4,9 +4,9 @@ import json
 from dataclasses import asdict
 from typing import Any
 
-from .. import __version__
+from ..base.paths import shown_path
+from ..base.version import __version__
 from ..facts import Finding, Fix, Invention, Report, TargetReport
-from ..paths import shown_path
 from .memory_bar import memory_data
 
 SCHEMA_VERSION = 1

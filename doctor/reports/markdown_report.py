@@ -3,14 +3,14 @@
 import shlex
 from collections.abc import Iterable, Iterator
 
-from .. import __version__
+from ..base.source_lines import source_line
+from ..base.version import __version__
 from ..facts import Environment, Location, Plan, Related, Report, TargetReport
 from ..knowledge.memory import fullest, shown_size
 from . import merged, wording
 from .markdown_text import block, code, items, table, text
 from .matrix import matrix_rows
 from .repository import Repository
-from .source_lines import source_line
 
 # GitHub drops a job summary of more than 1 MiB. Findings leave room for what follows them.
 _MOST_BYTES, _MOST_FOR_FINDINGS = 1_000_000, 800_000

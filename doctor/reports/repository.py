@@ -4,8 +4,8 @@ import os
 import re
 from pathlib import Path, PureWindowsPath
 
+from ..base.redaction import without_homes
 from ..facts import Finding, Location, Report
-from ..redaction import without_homes
 
 _INSTALLED = {"site-packages", "dist-packages"}
 _DEPENDENCY_FILES = (

@@ -8,13 +8,13 @@ from pathlib import PurePosixPath, PureWindowsPath
 from typing import Any
 from urllib.parse import quote
 
-from .. import __version__
-from ..engine import load_rules
+from ..base.source_lines import source_line
+from ..base.version import __version__
+from ..engine.judge import load_rules
 from ..facts import Location, Related, Report, Rule
 from . import merged, wording
 from .repository import Repository
 from .rule_page import rule_page
-from .source_lines import source_line
 
 _SCHEMA = (
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"

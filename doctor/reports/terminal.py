@@ -5,7 +5,7 @@ import sys
 import textwrap
 from typing import TYPE_CHECKING, TextIO
 
-from ..printable import printable
+from ..base.printable import printable
 
 if TYPE_CHECKING:
     from rich.console import Console

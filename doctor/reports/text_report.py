@@ -4,12 +4,12 @@ import io
 import shlex
 import sys
 
+from ..base.paths import shown_path
+from ..base.source_lines import source_line
+from ..engine.gaps import REHEARSAL
 from ..facts import Environment, Finding, Plan, Report, Skipped, TargetReport, Trace
-from ..gaps import REHEARSAL
-from ..paths import shown_path
 from .matrix import matrix_rows
 from .memory_bar import print_memory
-from .source_lines import source_line
 from .terminal import LABEL_WIDTH, Page, terminal, wants_style
 from .wording import fix_title, outcome, to_type
 

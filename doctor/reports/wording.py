@@ -4,9 +4,9 @@ import re
 import shlex
 from collections.abc import Iterator
 
+from ..base.printable import printable
+from ..base.redaction import redacted
 from ..facts import Fix, Plan, Report, TargetReport
-from ..printable import printable
-from ..redaction import redacted
 from .matrix import tally
 from .merged import Fault, Gap, assumptions
 from .repository import Repository

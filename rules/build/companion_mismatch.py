@@ -4,6 +4,8 @@ from dataclasses import replace
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from torchdoctor.advice.commands import install_fix
+from torchdoctor.advice.torch_builds import companion_requirement
 from torchdoctor.facts import (
     Change,
     Environment,
@@ -20,10 +22,8 @@ from torchdoctor.facts import (
 from torchdoctor.knowledge import builds, companions
 from torchdoctor.knowledge import packages as index
 from torchdoctor.knowledge.builds import Variant
-from torchdoctor.repair.commands import install_fix
-from torchdoctor.repair.torch_builds import companion_requirement
-from torchdoctor.rules.versions._imports import import_findings
-from torchdoctor.rules.versions._usage import is_another_torch, unless_unused
+from torchdoctor.rules.shared.imports import import_findings
+from torchdoctor.rules.shared.usage import is_another_torch, unless_unused
 
 ID = "companion-mismatch"
 _IMPORT_ERROR = r"torch(vision|audio)|undefined symbol|lib(cu|c10|torch)|WinError 127"

@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
+from torchdoctor.advice.torch_builds import cuda_build_fix
 from torchdoctor.facts import Environment, Finding, Fix, Rule, Skipped, Target
-from torchdoctor.repair.torch_builds import cuda_build_fix
 
 ID = "cuda-not-built"
 ON_A_MAC = "CUDA was asked for, and no Mac has it. The GPU of a Mac is the device mps."

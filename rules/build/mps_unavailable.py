@@ -2,11 +2,11 @@ from collections.abc import Iterator
 
 from packaging.version import Version
 
+from torchdoctor.advice.commands import install_fix
+from torchdoctor.advice.torch_builds import first_release_beyond, mps_release_fix
 from torchdoctor.facts import Environment, Finding, Fix, Rule, Skipped, Target, TorchBuild
 from torchdoctor.knowledge import mps_limits, mps_ops
 from torchdoctor.knowledge.builds import FIRST_WITH_MPS
-from torchdoctor.repair.commands import install_fix
-from torchdoctor.repair.torch_builds import first_release_beyond, mps_release_fix
 
 ID = "mps-unavailable"
 NATIVE_PYTHON = Fix(

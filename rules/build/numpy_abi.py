@@ -1,10 +1,10 @@
 from collections.abc import Iterator
 
+from torchdoctor.advice.commands import install_fix
 from torchdoctor.facts import Environment, Finding, Rule, Skipped, Target, Trace
-from torchdoctor.repair.commands import install_fix
-from torchdoctor.rules.versions._imports import import_findings
-from torchdoctor.rules.versions._pairs import pair_findings
-from torchdoctor.rules.versions._usage import is_another_torch
+from torchdoctor.rules.shared.imports import import_findings
+from torchdoctor.rules.shared.pairs import pair_findings
+from torchdoctor.rules.shared.usage import is_another_torch
 
 ID = "numpy-abi"
 

@@ -2,9 +2,9 @@ from collections.abc import Iterator
 
 from packaging.version import Version
 
+from torchdoctor.advice.commands import replace_fix
 from torchdoctor.facts import Environment, Finding, Fix, Rule, Skipped, Target, TorchBuild
-from torchdoctor.repair.commands import replace_fix
-from torchdoctor.rules.versions._pairs import pair_findings
+from torchdoctor.rules.shared.pairs import pair_findings
 
 ID = "torch-import-fails"
 

@@ -1,8 +1,8 @@
 from collections.abc import Iterator
 
+from torchdoctor.advice.commands import install_fix
+from torchdoctor.advice.torch_builds import cuda_build_fix
 from torchdoctor.facts import Environment, Finding, Fix, Rule, Skipped, Target
-from torchdoctor.repair.commands import install_fix
-from torchdoctor.repair.torch_builds import cuda_build_fix
 
 ID = "torch-missing"
 

@@ -2,6 +2,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from torchdoctor.advice.torch_builds import cuda_build_fix
 from torchdoctor.facts import (
     Environment,
     Finding,
@@ -14,7 +15,6 @@ from torchdoctor.facts import (
     TorchBuild,
 )
 from torchdoctor.knowledge import arches
-from torchdoctor.repair.torch_builds import cuda_build_fix
 
 ID = "cuda-arch-missing"
 _NO_KERNEL = re.compile(r"no kernel image|invalid device function|NoBinaryForGpu|ARCH_MISMATCH")

@@ -3,12 +3,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from torchdoctor.facts import Environment, Finding, Fix, Rule, Skipped, Target, Trace
-from torchdoctor.rules.versions._imports import import_findings
-from torchdoctor.rules.versions._pairs import pair_findings
-from torchdoctor.rules.versions._usage import is_another_torch, unless_unused
+from torchdoctor.rules.shared.cupy_onnx import neighbour_findings
+from torchdoctor.rules.shared.imports import import_findings
+from torchdoctor.rules.shared.nvidia_wheels import ID, nvidia_findings
+from torchdoctor.rules.shared.pairs import pair_findings
+from torchdoctor.rules.shared.usage import is_another_torch, unless_unused
 
-from ._neighbours import neighbour_findings
-from ._nvidia_wheels import ID, nvidia_findings
 from .cuda_arch_missing import kernel_problem_of_the_arch
 
 OWN_WHEELS = Fix("advice", "Unset LD_LIBRARY_PATH, and reinstall torch with its nvidia-* wheels")

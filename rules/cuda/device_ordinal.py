@@ -1,10 +1,10 @@
 from collections.abc import Iterator
 
 from torchdoctor.facts import Environment, Finding, Fix, Rule, Skipped, Target, Trace
-from torchdoctor.rules._story import grouped, line_of, told, unless_caught
 from torchdoctor.rules.cuda.cuda_arch_missing import kernel_problem_of_the_arch
 from torchdoctor.rules.cuda.cuda_library_mismatch import kernel_problem_of_a_library
 from torchdoctor.rules.cuda.driver_too_old import is_too_old
+from torchdoctor.rules.shared.findings import grouped, line_of, located, unless_caught
 
 ID = "device-ordinal"
 GRANT_ACCESS = Fix(
@@ -33,7 +33,7 @@ def check(
             fixes=(Fix("advice", "Take the device from an input, as in .to(x.device)"),),
             raises=True,
         )
-        yield told(
+        yield located(
             unless_caught(finding, request.site, "RuntimeError"),
             (request.made, "named here"),
             (request.site, "used here"),

@@ -1,8 +1,8 @@
 from collections.abc import Iterator
 
+from torchdoctor.advice.torch_builds import cuda_build_fix
 from torchdoctor.facts import Environment, Finding, Fix, Rule, Skipped, Target
 from torchdoctor.knowledge.gpus import driver_name, minimum_driver
-from torchdoctor.repair.torch_builds import cuda_build_fix
 
 ID = "driver-too-old"
 

@@ -5,6 +5,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from torchdoctor.advice.commands import install_fix
 from torchdoctor.facts import (
     Environment,
     Finding,
@@ -20,10 +21,9 @@ from torchdoctor.facts import (
 )
 from torchdoctor.knowledge import companions
 from torchdoctor.knowledge import packages as index
-from torchdoctor.repair.commands import install_fix
-from torchdoctor.rules.versions._imports import import_findings
-from torchdoctor.rules.versions._pairs import pair_findings
-from torchdoctor.rules.versions._usage import is_another_torch, unless_unused
+from torchdoctor.rules.shared.imports import import_findings
+from torchdoctor.rules.shared.pairs import pair_findings
+from torchdoctor.rules.shared.usage import is_another_torch, unless_unused
 
 ID = "extension-mismatch"
 _TAKES_ANY_MINOR_FROM = Version("0.50")  # of CUDA: bitsandbytes then loads the nearest binary

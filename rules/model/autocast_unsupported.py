@@ -1,9 +1,15 @@
 from collections.abc import Iterator
 
 from torchdoctor.facts import Environment, Finding, Rule, Skipped, Target, Trace
-from torchdoctor.rules._story import distinct, grouped, line_of, observed_error, told, unless_caught
-
-from ._limits import limit_finding, limits_in_force, outside_tables
+from torchdoctor.rules.shared.findings import (
+    distinct,
+    grouped,
+    line_of,
+    located,
+    observed_error,
+    unless_caught,
+)
+from torchdoctor.rules.shared.limits import limit_finding, limits_in_force, outside_tables
 
 ID = "autocast-unsupported"
 
@@ -18,7 +24,7 @@ def check(environment: Environment, target: Target, trace: Trace) -> Iterator[Fi
             "Leave the sigmoid out, and use BCEWithLogitsLoss",
             "Compute this loss outside the autocast block, in float32",
         )
-        yield told(
+        yield located(
             finding, (incident.site, "called here"), (incident.made, "the loss is made here")
         )
     if target.kind != "mps":
@@ -35,7 +41,9 @@ def check(environment: Environment, target: Target, trace: Trace) -> Iterator[Fi
             finding = limit_finding(
                 limit, message, environment, target, {"dtype": use.dtype}, [limit.advice]
             )
-            yield told(unless_caught(finding, use.site, "RuntimeError"), (use.site, "entered here"))
+            yield located(
+                unless_caught(finding, use.site, "RuntimeError"), (use.site, "entered here")
+            )
 
 
 RULE = Rule(

@@ -3,11 +3,14 @@ from dataclasses import replace
 
 from torchdoctor.facts import DtypeUse, Environment, Finding, Rule, Skipped, Target, Trace
 from torchdoctor.knowledge.mps_limits import Limit
-from torchdoctor.rules._story import grouped, line_of, told, unless_caught
-from torchdoctor.rules.versions._pairs import matching_pairs, pair_fixes
-
-from ._kernels import bfloat16_autocast, missing_dtypes, scaled_half_gradients
-from ._limits import limit_finding, limits_in_force, outside_tables
+from torchdoctor.rules.shared.findings import grouped, line_of, located, unless_caught
+from torchdoctor.rules.shared.kernels import (
+    bfloat16_autocast,
+    missing_dtypes,
+    scaled_half_gradients,
+)
+from torchdoctor.rules.shared.limits import limit_finding, limits_in_force, outside_tables
+from torchdoctor.rules.shared.pairs import matching_pairs, pair_fixes
 
 ID = "dtype-unsupported"
 _MOST_NAMES = 4
@@ -55,7 +58,7 @@ def _finding(
         (use.holder.site, f"held as '{use.holder.name}' here") for use in group[:1] if use.holder
     ]
     steps += [(use.site, "reaches mps here") for use in group]
-    return told(unless_caught(finding, first.site, "TypeError", "RuntimeError"), *steps)
+    return located(unless_caught(finding, first.site, "TypeError", "RuntimeError"), *steps)
 
 
 def _with_maker(

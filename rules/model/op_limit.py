@@ -3,12 +3,16 @@ from collections.abc import Iterator
 from torchdoctor.facts import Environment, Finding, OpUse, Rule, Skipped, Target, Trace
 from torchdoctor.knowledge.mps_limits import Limit
 from torchdoctor.knowledge.torch_sources import FALLBACK, MISSING
-from torchdoctor.rules._story import grouped, line_of, told, unless_caught
-
-from ._conditions import CONDITIONS
-from ._kernels import attention_without_back_end, half_ffts
-from ._limits import judged_build, limit_finding, limits_in_force, outside_tables
-from ._on_mps import NOT_REACHED, status_on_mps, story_of
+from torchdoctor.rules.shared.conditions import CONDITIONS
+from torchdoctor.rules.shared.findings import grouped, line_of, located, unless_caught
+from torchdoctor.rules.shared.kernels import attention_without_back_end, half_ffts
+from torchdoctor.rules.shared.limits import (
+    judged_build,
+    limit_finding,
+    limits_in_force,
+    outside_tables,
+)
+from torchdoctor.rules.shared.on_mps import NOT_REACHED, status_on_mps, story_of
 
 ID = "op-limit"
 
@@ -58,7 +62,7 @@ def _finding(
     )
     if finding.raises:
         finding = unless_caught(finding, op.site, "RuntimeError", "NotImplementedError")
-    return told(finding, *story_of(op))
+    return located(finding, *story_of(op))
 
 
 RULE = Rule(

@@ -1,16 +1,15 @@
 from collections.abc import Hashable, Iterator
 
+from torchdoctor.advice.commands import install_fix
+from torchdoctor.advice.torch_builds import mps_release_fix
 from torchdoctor.facts import Environment, Finding, Fix, OpUse, Rule, Skipped, Target, Trace
 from torchdoctor.knowledge import mps_ops
 from torchdoctor.knowledge.error_messages import FALLBACK_FIX
 from torchdoctor.knowledge.torch_sources import FALLBACK, MISSING, SPARSE
-from torchdoctor.repair.commands import install_fix
-from torchdoctor.repair.torch_builds import mps_release_fix
-from torchdoctor.rules._story import grouped, line_of, told, unless_caught
-
-from ._kernels import refused_fused_optimizers
-from ._limits import is_rehearsed_release, judged_build, outside_tables
-from ._on_mps import status_on_mps, story_of
+from torchdoctor.rules.shared.findings import grouped, line_of, located, unless_caught
+from torchdoctor.rules.shared.kernels import refused_fused_optimizers
+from torchdoctor.rules.shared.limits import is_rehearsed_release, judged_build, outside_tables
+from torchdoctor.rules.shared.on_mps import status_on_mps, story_of
 
 ID = "op-unsupported"
 
@@ -37,7 +36,7 @@ def check(environment: Environment, target: Target, trace: Trace) -> Iterator[Fi
                 message = (
                     f"{_names(group)} runs on the CPU in torch {build.release}, which is slower."
                 )
-                yield told(Finding(ID, "note", "derived", message), *story_of(group[0]))
+                yield located(Finding(ID, "note", "derived", message), *story_of(group[0]))
     yield from _linear_double_backward(environment, target, trace)
     if custom := sorted({op.base for op in ops if "::" in op.name}):
         yield Skipped(ID, f"The tables cover torch's own ops, and not {', '.join(custom)}.")
@@ -91,7 +90,7 @@ def _missing(group: list[OpUse], environment: Environment, target: Target, trace
     )
     if first.phase != "backward":
         finding = unless_caught(finding, first.site, "NotImplementedError", "RuntimeError")
-    return told(finding, *story_of(first))
+    return located(finding, *story_of(first))
 
 
 def _names(group: list[OpUse]) -> str:
@@ -115,7 +114,7 @@ def _linear_double_backward(
             fixes=(mps_release_fix(environment, target, first, "has it"),),
             raises=True,
         )
-        yield told(finding, (second.site, "differentiated here"), *story_of(linear))
+        yield located(finding, (second.site, "differentiated here"), *story_of(linear))
 
 
 def _newer_functions(environment: Environment, target: Target, trace: Trace) -> Iterator[Finding]:
@@ -132,7 +131,7 @@ def _newer_functions(environment: Environment, target: Target, trace: Trace) -> 
             finding = Finding(
                 ID, "warning", "suspected", message, evidence={"call": op.name}, fixes=(fix,)
             )
-            yield told(finding, (op.site, "called here"))
+            yield located(finding, (op.site, "called here"))
 
 
 RULE = Rule(

@@ -2,9 +2,8 @@ from collections.abc import Iterator
 
 from torchdoctor.facts import Capacity, Finding, Rule, Skipped, Target, Trace
 from torchdoctor.knowledge.memory import Fit, fullest, room_for_tensors, shown_size
-from torchdoctor.rules._story import told
-
-from ._savings import savings
+from torchdoctor.rules.shared.findings import located
+from torchdoctor.rules.shared.savings import savings
 
 ID = "out-of-memory"
 
@@ -55,7 +54,7 @@ def check(target: Target, trace: Trace) -> Iterator[Finding | Skipped]:
         # A real step does not speak for another size of memory.
         raises=use.peak > capacity.size and not capacity.stated,
     )
-    yield told(finding, (use.site, "memory peaks here"))
+    yield located(finding, (use.site, "memory peaks here"))
 
 
 def _guess(trace: Trace) -> str | None:

@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from torchdoctor.facts import Finding, Rule, Trace
-from torchdoctor.rules._story import distinct, observed_error, told
+from torchdoctor.rules.shared.findings import distinct, located, observed_error
 
 ID = "ddp-unused-parameters"
 _MOST_NAMES = 6
@@ -19,7 +19,7 @@ def check(trace: Trace) -> Iterator[Finding]:
             "Remove what is not used, or freeze it with requires_grad_(False) before wrapping",
             "Pass find_unused_parameters=True, which costs some time at every step",
         )
-        yield told(
+        yield located(
             finding,
             (incident.made, "the unused layer is made here"),
             (incident.site, "wrapped here"),

@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from torchdoctor.facts import Finding, Rule, Trace
-from torchdoctor.rules._story import grouped, line_of, observed_error, told
+from torchdoctor.rules.shared.findings import grouped, line_of, located, observed_error
 
 ID = "gather-loss-not-scalar"
 
@@ -17,7 +17,7 @@ def check(trace: Trace) -> Iterator[Finding]:
             first,
             "Reduce it first: loss = loss.mean()",
         )
-        yield told(
+        yield located(
             finding,
             (first.made, "gathered here"),
             *((use.site, "taken for a number here") for use in group),

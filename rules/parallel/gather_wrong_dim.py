@@ -2,7 +2,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from torchdoctor.facts import Finding, Frame, Rule, Site, Trace
-from torchdoctor.rules._story import distinct, observed_error, told
+from torchdoctor.rules.shared.findings import distinct, located, observed_error
 
 ID = "gather-wrong-dim"
 _NOT_DIM = "DataParallel's own dim= is no cure unless every input and output has the batch there"
@@ -40,7 +40,7 @@ def check(trace: Trace) -> Iterator[Finding]:
             )
         finding = observed_error(ID, message, replace(incident, details=found), advice)
         steps = (incident.site, "called here"), (incident.made, "wrapped here"), (used, "used here")
-        yield told(replace(finding, raises=False), *steps)
+        yield located(replace(finding, raises=False), *steps)
 
 
 RULE = Rule(

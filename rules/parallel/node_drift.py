@@ -3,7 +3,7 @@ from typing import Any
 
 from torchdoctor.facts import Finding, Fix, Rule, Severity, Skipped
 from torchdoctor.facts.node import Node, named, ranks_of
-from torchdoctor.rules._story import grouped
+from torchdoctor.rules.shared.findings import grouped
 
 ID = "node-drift"
 _ADVICE = {

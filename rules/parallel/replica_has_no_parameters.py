@@ -2,7 +2,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from torchdoctor.facts import Finding, Rule, Trace
-from torchdoctor.rules._story import distinct, observed_error, told
+from torchdoctor.rules.shared.findings import distinct, located, observed_error
 
 ID = "replica-has-no-parameters"
 
@@ -21,7 +21,7 @@ def check(trace: Trace) -> Iterator[Finding]:
         )
         if not raised:
             finding = replace(finding, severity="warning", raises=False)
-        yield told(finding, (incident.site, "asked for here"))
+        yield located(finding, (incident.site, "asked for here"))
 
 
 RULE = Rule(

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from torchdoctor.facts import Finding, Fix, Rule, Target, Trace
 from torchdoctor.knowledge.kernels import FLATTENS_REPLICAS
-from torchdoctor.rules._story import distinct, told
+from torchdoctor.rules.shared.findings import distinct, located
 
 ID = "rnn-not-flattened"
 
@@ -23,7 +23,7 @@ def check(target: Target, trace: Trace) -> Iterator[Finding]:
             evidence=incident.details,
             fixes=(Fix("advice", "Call its flatten_parameters() before it runs"),),
         )
-        yield told(finding, (incident.site, "runs here"))
+        yield located(finding, (incident.site, "runs here"))
 
 
 RULE = Rule(

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from torchdoctor.facts import Finding, Rule, Trace
-from torchdoctor.rules._story import grouped, observed_error, told, unless_caught
+from torchdoctor.rules.shared.findings import grouped, located, observed_error, unless_caught
 
 ID = "wrapper-hides-attribute"
 
@@ -22,7 +22,7 @@ def check(trace: Trace) -> Iterator[Finding]:
         )
         finding = unless_caught(replace(finding, raises=not probes), first.site, "AttributeError")
         more = ((other.site, "and here") for other in others)
-        yield told(
+        yield located(
             finding,
             (first.site, f"'{name}' is asked for here"),
             (first.made, "wrapped here"),

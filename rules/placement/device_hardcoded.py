@@ -3,7 +3,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from torchdoctor.facts import Finding, Fix, Rule, Target, Trace
-from torchdoctor.rules._story import grouped, line_of, told, unless_caught
+from torchdoctor.rules.shared.findings import grouped, line_of, located, unless_caught
 
 ID = "device-hardcoded"
 _FIX = Fix(
@@ -30,7 +30,7 @@ def check(target: Target, trace: Trace) -> Iterator[Finding]:
         )
         finding = unless_caught(finding, request.site, "AssertionError", "RuntimeError")
         uses = ((use.site, f"{use.device} is used here") for use in (request, *others))
-        yield told(finding, (request.made, "named here"), *uses)
+        yield located(finding, (request.made, "named here"), *uses)
 
 
 def _flags_that_ask(device: str, command: Sequence[str], target: Target) -> Iterator[Fix]:

@@ -1,9 +1,8 @@
 from collections.abc import Iterator
 
 from torchdoctor.facts import Finding, Fix, Mismatch, Rule, Site, Trace
-from torchdoctor.rules._story import grouped, line_of, told, unless_caught
-
-from ._misplaced import misplaced
+from torchdoctor.rules.shared.findings import grouped, line_of, located, unless_caught
+from torchdoctor.rules.shared.misplaced import misplaced
 
 ID = "device-mismatch"
 
@@ -30,7 +29,9 @@ def check(trace: Trace) -> Iterator[Finding]:
         )
         uses = [(mismatch.site, f"used with {mismatch.expected} here") for mismatch in group]
         finding = unless_caught(finding, first.site, "RuntimeError")
-        yield told(finding, (_cause(first), "left behind here"), *uses, (first.made, "made here"))
+        yield located(
+            finding, (_cause(first), "left behind here"), *uses, (first.made, "made here")
+        )
 
 
 def _cause(mismatch: Mismatch) -> Site:

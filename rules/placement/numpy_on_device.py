@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from torchdoctor.facts import Finding, Fix, Rule, Target, Trace
-from torchdoctor.rules._story import grouped, line_of, told, unless_caught
+from torchdoctor.rules.shared.findings import grouped, line_of, located, unless_caught
 
 ID = "numpy-on-device"
 
@@ -18,7 +18,7 @@ def check(target: Target, trace: Trace) -> Iterator[Finding]:
             fixes=(Fix("advice", "Copy it to the host first: tensor.detach().cpu().numpy()"),),
             raises=True,
         )
-        yield told(unless_caught(finding, use.site, "TypeError"), (use.site, "converted here"))
+        yield located(unless_caught(finding, use.site, "TypeError"), (use.site, "converted here"))
 
 
 RULE = Rule(

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from torchdoctor.facts import Finding, Rule, Target, Trace
-from torchdoctor.rules._story import observed_error, told
+from torchdoctor.rules.shared.findings import located, observed_error
 
 ID = "target-unused"
 
@@ -20,7 +20,7 @@ def check(target: Target, trace: Trace) -> Iterator[Finding]:
             "torch.accelerator.current_accelerator() finds whichever there is"
         )
         finding = replace(observed_error(ID, message, steps[0], advice), raises=False)
-        yield told(finding, (steps[0].site, "trained here"))
+        yield located(finding, (steps[0].site, "trained here"))
 
 
 RULE = Rule(

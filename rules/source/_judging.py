@@ -42,7 +42,7 @@ class Case(NamedTuple):
         for group in groups.values():
             yield sorted(group, key=lambda sighting: (bool(self.doubt(sighting)), sighting.line))
 
-    def told(
+    def located(
         self, finding: Finding, group: list[Sighting], note: str, line: int | None = None
     ) -> Finding:
         """Placed at the origin, unless another line is given."""

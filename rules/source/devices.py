@@ -36,7 +36,7 @@ def hardcoded(case: Case) -> Iterator[Finding]:
             fixes=(Fix("advice", advice),),
             raises=True,
         )
-        yield case.told(finding, group, f"{device} is used here")
+        yield case.located(finding, group, f"{device} is used here")
 
 
 def ordinal(case: Case) -> Iterator[Finding]:
@@ -60,7 +60,7 @@ def ordinal(case: Case) -> Iterator[Finding]:
             fixes=(Fix("advice", advice),),
             raises=True,
         )
-        yield case.told(finding, group, "used here")
+        yield case.located(finding, group, "used here")
 
 
 def numpy_on_device(case: Case) -> Iterator[Finding]:
@@ -75,4 +75,4 @@ def numpy_on_device(case: Case) -> Iterator[Finding]:
             fixes=(Fix("advice", "Copy it to the host first: tensor.detach().cpu().numpy()"),),
             raises=True,
         )
-        yield case.told(finding, group, "converted here")
+        yield case.located(finding, group, "converted here")

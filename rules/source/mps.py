@@ -55,7 +55,7 @@ def _limits_of(rule: str, minor: Version, macos: Version | None) -> list[Limit]:
 def _limited(
     case: Case, limit: Limit, message: str, advice: str | None, **evidence: Any
 ) -> Finding:
-    from torchdoctor.rules.model._limits import limit_finding
+    from torchdoctor.rules.shared.limits import limit_finding
 
     finding = limit_finding(limit, message, case.environment, case.target, evidence, [advice])
     return replace(finding, confidence="derived") if finding.confidence == "observed" else finding
@@ -71,7 +71,7 @@ def dtypes(case: Case) -> Iterator[Finding]:
                 advice = "Cast it where it leaves NumPy: torch.from_numpy(array).float()"
             elif limit.instead:
                 advice = f"Use torch.{limit.instead} here, or keep the precise part on the CPU"
-            yield case.told(
+            yield case.located(
                 _limited(case, limit, message, advice, dtype=dtype), group, "reaches mps here"
             )
 
@@ -92,7 +92,7 @@ def _limits_met(case: Case, rule: str) -> Iterator[Finding]:
             finding = _limited(
                 case, limit, f"{limit.message}.", limit.advice, call=group[0].subject
             )
-            yield case.told(finding, group, "called here")
+            yield case.located(finding, group, "called here")
 
 
 def _calls_of(case: Case, name: str) -> list[Sighting]:
@@ -106,12 +106,12 @@ def missing_ops(case: Case) -> Iterator[Finding]:
         return
     for call, op in mps_calls.missing_calls(build).items():
         for group in case.grouped(_calls_of(case, call)):
-            yield case.told(_missing(case, build, call, op), group, "called here")
+            yield case.located(_missing(case, build, call, op), group, "called here")
 
 
 def _missing(case: Case, build: TorchBuild, call: str, op: str | None) -> Finding:
+    from torchdoctor.advice.torch_builds import mps_release_fix
     from torchdoctor.knowledge.error_messages import FALLBACK_FIX
-    from torchdoctor.repair.torch_builds import mps_release_fix
 
     name = op and f"aten::{mps_ops.error_name(op)}"
     evidence = {"op": name, "call": call, "torch": build.version}

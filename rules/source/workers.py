@@ -47,7 +47,7 @@ def unpicklable(case: Case) -> Iterator[Finding]:
             fixes=(Fix("advice", cure), *[_NO_WORKERS] * (sent["to"] == "DataLoader")),
             raises=True,
         )
-        yield case.told(finding, group, "sent to workers from here")
+        yield case.located(finding, group, "sent to workers from here")
 
 
 def main_guard(case: Case) -> Iterator[Finding]:
@@ -67,4 +67,4 @@ def main_guard(case: Case) -> Iterator[Finding]:
             ),
             raises=True,
         )
-        yield case.told(finding, group, "they start here", first.details["top"])
+        yield case.located(finding, group, "they start here", first.details["top"])

@@ -1,9 +1,8 @@
 from collections.abc import Iterator
 
 from torchdoctor.facts import Environment, Finding, Rule, Skipped, Target, Trace
-
-from ._imports import import_findings
-from ._pairs import pair_findings
+from torchdoctor.rules.shared.imports import import_findings
+from torchdoctor.rules.shared.pairs import pair_findings
 
 ID = "known-bad-version"
 

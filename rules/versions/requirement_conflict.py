@@ -4,6 +4,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from torchdoctor.advice.commands import install_fix
 from torchdoctor.facts import (
     Environment,
     Finding,
@@ -20,11 +21,14 @@ from torchdoctor.knowledge.companions import COMPANIONS
 from torchdoctor.knowledge.nvidia_wheels import library_of
 from torchdoctor.knowledge.pins import pins_of
 from torchdoctor.knowledge.version_pairs import pairs
-from torchdoctor.repair.commands import install_fix
-
-from ._imports import import_findings
-from ._pairs import matching_pairs
-from ._usage import is_another_torch, is_beside_the_point, judged_versions, unless_unused
+from torchdoctor.rules.shared.imports import import_findings
+from torchdoctor.rules.shared.pairs import matching_pairs
+from torchdoctor.rules.shared.usage import (
+    is_another_torch,
+    is_beside_the_point,
+    judged_versions,
+    unless_unused,
+)
 
 ID = "requirement-conflict"
 # From 4.31 on, transformers/dependency_versions_check.py refuses to import beside any other.

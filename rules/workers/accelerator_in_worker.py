@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from torchdoctor.facts import Finding, Rule, Target, Trace
-from torchdoctor.rules._story import distinct, observed_error, told
+from torchdoctor.rules.shared.findings import distinct, located, observed_error
 
 from .worker_unpicklable import NO_WORKERS
 
@@ -29,7 +29,7 @@ def check(target: Target, trace: Trace) -> Iterator[Finding]:
             NO_WORKERS,
         )
         steps = [(first.site, "used here"), (first.made, "put on the device here")]
-        yield told(finding, *steps, *((other.site, "and here") for other in others))
+        yield located(finding, *steps, *((other.site, "and here") for other in others))
 
 
 RULE = Rule(

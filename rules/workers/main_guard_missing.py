@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from torchdoctor.facts import Finding, Frame, Rule, Site, Trace
-from torchdoctor.rules._story import observed_error, told
+from torchdoctor.rules.shared.findings import located, observed_error
 
 from .worker_unpicklable import NO_WORKERS
 
@@ -25,7 +25,7 @@ def check(trace: Trace) -> Iterator[Finding]:
             (incident.made, "the loader is made here"),
             (incident.site, "they start here"),
         )
-        yield told(finding, *steps)
+        yield located(finding, *steps)
 
 
 RULE = Rule(

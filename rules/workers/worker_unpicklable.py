@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from torchdoctor.facts import Finding, Incident, Rule, Trace
-from torchdoctor.rules._story import distinct, observed_error, told
+from torchdoctor.rules.shared.findings import distinct, located, observed_error
 
 ID = "worker-unpicklable"
 NO_WORKERS = "Load data in the main process: num_workers=0, or the program's flag for it"
@@ -16,7 +16,7 @@ def check(trace: Trace) -> Iterator[Finding]:
             f"({found['what']}) cannot be {verb}: {found['error']}"
         )
         finding = observed_error(ID, message, incident, _cure(incident), NO_WORKERS)
-        yield told(
+        yield located(
             finding,
             (incident.made, "the cause is here"),
             (incident.site, "sent to workers from here"),

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.cli import write_model
 from tests.support.rehearsal import judged, trace_of
-from torchdoctor.errors import UsageError
+from torchdoctor.base.errors import UsageError
 
 BLOCK = """
 class Block(nn.Module):

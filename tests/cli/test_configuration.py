@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 from tests.support.cli import ROOT, check, errors, torchdoctor, write_model
 from tests.support.machines import RULES, machine
 from tests.support.rehearsal import target_for
-from torchdoctor.baseline import Baseline, read_baseline
+from torchdoctor.base.errors import UsageError
 from torchdoctor.cli.parser import parse
 from torchdoctor.cli.settings import with_settings
-from torchdoctor.errors import UsageError
+from torchdoctor.engine.baseline import Baseline, read_baseline
+from torchdoctor.engine.policy import Policy
 from torchdoctor.facts import Finding, Fix, Location, Report, Skipped, TargetReport
-from torchdoctor.policy import Policy
 from torchdoctor.rules import IDS
 
 BAD = "import torch\nx = torch.ones(2).cuda()\n"

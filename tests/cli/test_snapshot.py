@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.cli import ROOT, check, errors, make_venv, torchdoctor
-from torchdoctor.collect.snapshot import read_snapshot, write_snapshot
+from torchdoctor.collect.recorded.snapshot import read_snapshot, write_snapshot
 
 STORED = ROOT / "tests/data/snapshot-1.json"
 

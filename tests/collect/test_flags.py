@@ -4,14 +4,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from torchdoctor.collect.model_request import (
+from torchdoctor.base.errors import UsageError
+from torchdoctor.collect.rehearsal.model_request import (
     InputSpec,
     parse_init,
     parse_input,
     parse_model_request,
 )
 from torchdoctor.collect.targets import parse_device
-from torchdoctor.errors import UsageError
 
 VALUES = st.recursive(
     st.none()

@@ -7,7 +7,7 @@ import tempfile
 
 import pytest
 
-from torchdoctor.errors import UsageError
+from torchdoctor.base.errors import UsageError
 from torchdoctor.guard import guarded, landlock, overlay, seatbelt
 
 from .support import KERNEL, guard_of, run, run_python

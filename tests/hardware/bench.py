@@ -11,10 +11,10 @@ import pytest
 
 from tests.support import rehearsal
 from tests.support.rehearsal import PYTHON, RULES
-from torchdoctor.collect.environment import read_environment
-from torchdoctor.collect.probe import probe_torch
+from torchdoctor.collect.machine.environment import read_environment
+from torchdoctor.collect.machine.probe import probe_torch
 from torchdoctor.collect.targets import parse_device, resolve_target
-from torchdoctor.engine import judge
+from torchdoctor.engine.judge import judge
 from torchdoctor.facts import Environment, Target
 
 

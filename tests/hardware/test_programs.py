@@ -7,8 +7,8 @@ import pytest
 from tests.hardware.bench import imagined_bench, last_words, on, plain
 from tests.support.commands import inside, write_program
 from tests.support.rehearsal import PYTHON
-from torchdoctor.collect.command import parse_command, rehearse_command
-from torchdoctor.collect.staging import Staging
+from torchdoctor.collect.rehearsal.command import parse_command, rehearse_command
+from torchdoctor.collect.rehearsal.options import RehearsalOptions
 
 # The fault is a word of the command, so that a program and its near miss are one file.
 START = """
@@ -83,7 +83,7 @@ def rehearsed(bench, path, *args):
     command, here = parse_command([PYTHON, str(path), bench.kind, *args], None), bench.environment
     with inside(path.parent):
         return rehearse_command(
-            here, bench.target, command, 600, lambda _: None, Staging("python"), here
+            here, bench.target, command, 600, lambda _: None, RehearsalOptions("python"), here
         )
 
 

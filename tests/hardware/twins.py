@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from tests.hardware.bench import last_words, plain
 from tests.rules.test_op_limits import PRELUDE
 from tests.support.cli import write_model
-from torchdoctor.collect.model_request import parse_model_request
-from torchdoctor.collect.rehearsal import rehearse
-from torchdoctor.collect.staging import Staging
+from torchdoctor.collect.rehearsal.model import rehearse
+from torchdoctor.collect.rehearsal.model_request import parse_model_request
+from torchdoctor.collect.rehearsal.options import RehearsalOptions
 
 HELPERS = """
 import json, os, sys
@@ -88,8 +88,8 @@ class Twins:
     def rehearsed(self, bench):
         self.log.write_text("")
         model = parse_model_request(f"{self.path}:Net", (), ["1"])
-        staging = Staging(allow_write=(str(self.log.parent),))
-        trace = rehearse(bench.environment, bench.target, model, 600, lambda _: None, staging)
+        options = RehearsalOptions(allow_write=(str(self.log.parent),))
+        trace = rehearse(bench.environment, bench.target, model, 600, lambda _: None, options)
         assert trace.failure is None, trace.failure
         source, notes = self.path.read_text().splitlines(), self._notes()
         first = next(n for n, line in enumerate(source, 1) if line.strip().startswith("case(0,"))

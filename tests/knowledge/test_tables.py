@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from torchdoctor.collect.torch_files import read_build
+from torchdoctor.collect.machine.torch_files import read_build
 from torchdoctor.facts import TorchBuild
 from torchdoctor.knowledge import arches, builds, mps_ops, table
 from torchdoctor.knowledge import torch_sources as sources

@@ -2,8 +2,8 @@ import pytest
 
 from tests.reports.samples import finding, part, report
 from tests.support.machines import machine
+from torchdoctor.base.redaction import redacted
 from torchdoctor.facts import Fix, Move, Plan, Related, Section, Skipped
-from torchdoctor.redaction import redacted
 from torchdoctor.reports import render
 
 HOMES = {

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from tests.reports import readers
 from tests.reports.samples import finding, part, report
+from torchdoctor.base.redaction import redacted
 from torchdoctor.facts import Fix, Move, Plan, Related, Section, Skipped
-from torchdoctor.redaction import redacted
 from torchdoctor.reports import render
 
 pytestmark = pytest.mark.usefixtures("project")
@@ -59,7 +59,7 @@ def everywhere(text):
     )
 
 
-def told(text):
+def located(text):
     return visible(f"On {text}: {text} See r.py:4: {text} Fix: {text} Or: {text} {text}")
 
 
@@ -70,7 +70,7 @@ def test_annotations(text):
     assert set(fault.properties) == {"file", "line", "title"}
     assert visible(fault.properties["file"]) == visible(file_named(text))
     assert visible(fault.properties["title"]) == visible(f"torchdoctor ({text})")
-    assert visible(fault.message) == told(text)
+    assert visible(fault.message) == located(text)
     assert visible(gap.message) == visible(f"On {text}: {text}")
 
 
@@ -80,7 +80,7 @@ def test_sarif(text):
     [result] = run["results"]
     shown, links = readers.sarif_message(result["message"])
     assert links == [str(line["id"]) for line in result["relatedLocations"]]
-    assert visible(shown) == told(text)
+    assert visible(shown) == located(text)
     for notification in run["invocations"][0]["toolExecutionNotifications"]:
         shown, links = readers.sarif_message(notification["message"])
         assert visible(text) in visible(shown) and not links
@@ -95,7 +95,7 @@ def test_junit(text):
     assert visible(suite.name) == visible(f"torchdoctor.{text}")
     for shown in (failed.name, failed.result[0].message, gap.result[0].message):
         assert visible(shown) == visible(text)
-    assert told(text).removeprefix(visible(f"On {text}:")) in visible(failed.result[0].text)
+    assert located(text).removeprefix(visible(f"On {text}:")) in visible(failed.result[0].text)
 
 
 def outline(page):

@@ -13,7 +13,7 @@ from tests.support.rehearsal import (
     target_for,
     trace_of,
 )
-from torchdoctor.engine import judge
+from torchdoctor.engine.judge import judge
 from torchdoctor.facts import TorchBuild
 
 

@@ -11,7 +11,7 @@ from dataclasses import replace
 import psutil
 import pytest
 
-from tests.memory.support import MIB, by_gpu, model_trace, program_trace
+from tests.agent.memory.support import MIB, by_gpu, model_trace, program_trace
 from tests.support.cli import ROOT, write_model
 from tests.support.commands import write_program
 from tests.support.rehearsal import PYTHON, judged, target_for
@@ -20,7 +20,7 @@ from torchdoctor.knowledge.memory import GIB
 from torchdoctor.rules.model.out_of_memory import RULE
 
 pytestmark = pytest.mark.slow
-PROGRAMS = ROOT / "tests/memory"
+PROGRAMS = ROOT / "tests/agent/memory"
 
 
 def measured(tmp_path, *args):

@@ -5,8 +5,8 @@ import os
 import textwrap
 
 from tests.support.rehearsal import PYTHON, environment, target_for
-from torchdoctor.collect.command import parse_command, rehearse_command
-from torchdoctor.collect.staging import Staging
+from torchdoctor.collect.rehearsal.command import parse_command, rehearse_command
+from torchdoctor.collect.rehearsal.options import RehearsalOptions
 
 HEADER = """\
 import copy, os, sys, torch, torch.nn.functional as F, torch.distributed as dist
@@ -39,7 +39,7 @@ def inside(folder):
 
 def command_trace(path, device, *args, torch=None, steps=None, launcher=(PYTHON,), timeout=240):
     command = parse_command([*launcher, str(path), *args], steps)
-    target, guard = target_for(device, torch), Staging("python")
+    target, guard = target_for(device, torch), RehearsalOptions("python")
     with inside(path.parent):
         return rehearse_command(
             environment(), target, command, timeout, lambda _: None, guard, environment()

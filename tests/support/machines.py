@@ -2,14 +2,14 @@
 
 from packaging.version import Version
 
-from torchdoctor.collect.pasted import read_pasted
+from torchdoctor.collect.recorded.pasted import read_pasted
 from torchdoctor.collect.targets import parse_device, resolve_target
-from torchdoctor.diagnose import report_on
-from torchdoctor.engine import judge, load_rules
+from torchdoctor.commands.pipeline import report_on
+from torchdoctor.commands.request import Request
+from torchdoctor.engine.judge import judge, load_rules
 from torchdoctor.facts import Environment, Interpreter, Package, Platform, Probe, TorchBuild
 from torchdoctor.knowledge.builds import cuda_of
 from torchdoctor.knowledge.gpus import find_gpu
-from torchdoctor.request import Request
 
 RULES = load_rules()[0]
 LINUX, WINDOWS = Platform("Linux", "x86_64"), Platform("Windows", "x86_64")

@@ -9,11 +9,11 @@ from functools import cache
 import pytest
 from packaging.version import Version
 
-from torchdoctor.collect.environment import read_environment
-from torchdoctor.collect.model_request import parse_model_request
-from torchdoctor.collect.rehearsal import rehearse
+from torchdoctor.collect.machine.environment import read_environment
+from torchdoctor.collect.rehearsal.model import rehearse
+from torchdoctor.collect.rehearsal.model_request import parse_model_request
 from torchdoctor.collect.targets import parse_device, resolve_target
-from torchdoctor.engine import judge, load_rules
+from torchdoctor.engine.judge import judge, load_rules
 from torchdoctor.facts import Platform
 
 RULES = load_rules()[0]

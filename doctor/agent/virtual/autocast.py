@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from .state import Call, State
+from .state import State, TorchCall
 from .tags import CPU, tensors_in
 
 _CAST = (torch.float32, torch.float16, torch.bfloat16)
@@ -24,7 +24,7 @@ def active_dtype(kind: str) -> Any:
 
 
 def cast_arguments(
-    state: State, call: Call, args: Any, kwargs: dict[str, Any]
+    state: State, call: TorchCall, args: Any, kwargs: dict[str, Any]
 ) -> tuple[Any, dict[str, Any]]:
     policy = state.target.get("autocast", {}).get(call.name)
     dtype = active_dtype(state.kind) if policy and call.device != CPU else None

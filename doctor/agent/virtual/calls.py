@@ -11,7 +11,7 @@ from .. import sites
 from .graph import mark_nodes
 from .memory.upcasts import note_cast
 from .recorder import dtype_name
-from .state import Call, State
+from .state import State, TorchCall
 from .tags import CPU, Tag, tensors_in
 
 _HELD_EVERYWHERE = frozenset(
@@ -26,8 +26,8 @@ _SIGNATURES = {
 }
 
 
-def begin_call(state: State, name: str, tensors: list[Any]) -> Call:
-    call = Call(name, sites.here(), CPU)
+def begin_call(state: State, name: str, tensors: list[Any]) -> TorchCall:
+    call = TorchCall(name, sites.here(), CPU)
     call.layer = state.modules.layer()
     for tensor in tensors:
         tag = state.tags.get(tensor)
@@ -58,7 +58,7 @@ def note_dtype(state: State, name: str, args: Any, kwargs: dict[str, Any]) -> No
 
 
 @contextlib.contextmanager
-def running(state: State, call: Call | None) -> Iterator[None]:
+def running(state: State, call: TorchCall | None) -> Iterator[None]:
     outer, state.thread.call = state.thread.call, call
     try:
         yield
@@ -66,7 +66,9 @@ def running(state: State, call: Call | None) -> Iterator[None]:
         state.thread.call = outer
 
 
-def finish_call(state: State, call: Call, args: Any, kwargs: dict[str, Any], result: Any) -> Any:
+def finish_call(
+    state: State, call: TorchCall, args: Any, kwargs: dict[str, Any], result: Any
+) -> Any:
     with torch._C.DisableTorchFunction():
         if call.name in _SIGNATURES and call.device != CPU:
             named = {**dict(zip(_SIGNATURES[call.name], args)), **kwargs}
@@ -80,7 +82,7 @@ def finish_call(state: State, call: Call, args: Any, kwargs: dict[str, Any], res
     return result
 
 
-def check_dtypes(state: State, call: Call, value: Any) -> Any:
+def check_dtypes(state: State, call: TorchCall, value: Any) -> Any:
     """Records the unusual dtypes on the device, and casts those that the target cannot hold."""
     if isinstance(value, (list, tuple)) and not isinstance(value, torch.Size):
         checked = [check_dtypes(state, call, item) for item in value]
@@ -101,4 +103,4 @@ def check_dtypes(state: State, call: Call, value: Any) -> Any:
 def note_users_call(state: State, name: str) -> None:
     """The release that is judged may be older than this function."""
     if sites.owner_of(sites.caller()) == "user":
-        state.recorder.op(name, Call(name, sites.here(), None), {}, None, is_call=True)
+        state.recorder.op(name, TorchCall(name, sites.here(), None), {}, None, is_call=True)

@@ -8,21 +8,11 @@ from typing import Any, Iterator
 from ..events import Events
 from ..modules import ModuleWatch
 from . import parallel
+from .devices import cuda, mps
 from .dispatch_mode import DispatchMode
 from .function_mode import FunctionMode
 from .memory import watch
-from .shims import (
-    accelerator,
-    callbacks,
-    compilers,
-    cuda,
-    holders,
-    legacy,
-    mps,
-    precision,
-    sharing,
-    storage,
-)
+from .shims import accelerator, callbacks, compilers, holders, legacy, precision, sharing, storage
 from .state import State
 
 

@@ -13,7 +13,7 @@ from . import mixing
 from .graph import running_node
 from .kernels import OpFacts, facts_of, run_on_cpu
 from .memory import upcasts
-from .state import Call, State
+from .state import State, TorchCall
 from .tags import ANYWHERE, CPU, Tag, storage_of, tensors_in
 
 Operands = List[Tuple[str, Any, Tag]]
@@ -41,7 +41,7 @@ class DispatchMode(TorchDispatchMode):  # type: ignore[misc]
                 return op._op_dk(facts.composite, *args, **kwargs)
         named = {**dict(zip(facts.arguments, args)), **kwargs}
         node = None if state.thread.call else running_node()
-        call = state.thread.call or node or Call(facts.base, sites.here(), None)
+        call = state.thread.call or node or TorchCall(facts.base, sites.here(), None)
         operands = self._operands(named, call, from_python=state.thread.call is not None)
         device = self._device(facts, operands, call, in_backward=node is not None)
 
@@ -56,7 +56,7 @@ class DispatchMode(TorchDispatchMode):  # type: ignore[misc]
             state.roles.note_lstm(result[0], workspace=result[3])
         return result
 
-    def _operands(self, named: dict[str, Any], call: Call, from_python: bool) -> Operands:
+    def _operands(self, named: dict[str, Any], call: TorchCall, from_python: bool) -> Operands:
         operands = []
         in_forward = self._state.events.stage in ("forward", "eval")
         for name, value in named.items():
@@ -71,7 +71,7 @@ class DispatchMode(TorchDispatchMode):  # type: ignore[misc]
         return operands
 
     def _device(
-        self, facts: OpFacts, operands: Operands, call: Call, in_backward: bool
+        self, facts: OpFacts, operands: Operands, call: TorchCall, in_backward: bool
     ) -> str | None:
         """None where no operand decides it."""
         if call.forced or (in_backward and call.device):
@@ -98,7 +98,7 @@ class DispatchMode(TorchDispatchMode):  # type: ignore[misc]
         facts: OpFacts,
         result: Any,
         operands: Operands,
-        call: Call,
+        call: TorchCall,
         device: str | None,
         in_backward: bool,
     ) -> None:
@@ -132,7 +132,7 @@ class _Inside(TorchDispatchMode):  # type: ignore[misc]
     """Runs and records an op on the device, and then the ops that it hides."""
 
     def __init__(
-        self, state: State, call: Call, flags: dict[str, Any], within: tuple[str, ...]
+        self, state: State, call: TorchCall, flags: dict[str, Any], within: tuple[str, ...]
     ) -> None:
         super().__init__()
         self._state, self._call, self._flags, self._within = state, call, flags, within
@@ -167,7 +167,7 @@ def _run(state: State, op: Any, facts: OpFacts, args: Any, kwargs: Any, real: An
     return state.shapes.run(op, facts, args, kwargs, real) if state.shapes else real(args, kwargs)
 
 
-def _inherit(tag: Tag, tensor: Any, operands: Operands, call: Call) -> None:
+def _inherit(tag: Tag, tensor: Any, operands: Operands, call: TorchCall) -> None:
     """A result takes its history from its operands, so that a finding can name the first cause."""
     older = [(t, source) for _, t, source in operands if source.undecided is not call]
     older.sort(key=lambda entry: entry[0].dim() == 0)

@@ -20,7 +20,7 @@ from .fused import as_the_target
 from .graph import mark_nodes
 from .parallel.gathered import as_scalar
 from .special_calls import attention_back_ends, check_host_arguments, widened_for_fft
-from .state import Call, State
+from .state import State, TorchCall
 from .tags import CPU, Tag, tensors_in
 from .tensor_api import METHODS, PROPERTIES
 from .transfers import move
@@ -87,7 +87,7 @@ class FunctionMode(TorchFunctionMode):  # type: ignore[misc]
     def _backward(self, name: str, body: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         with self.resumed():
             result = body(*args, **kwargs)
-        mark_nodes(tensors_in(result), Call(name, sites.here(), None))
+        mark_nodes(tensors_in(result), TorchCall(name, sites.here(), None))
         return result
 
     def _native(self, name: str, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -133,7 +133,7 @@ class FunctionMode(TorchFunctionMode):  # type: ignore[misc]
         contexts = [mode.device for mode in stack if type(mode).__name__ == "DeviceContext"]
         return contexts[-1] if contexts else self._state.default_device or CPU
 
-    def _check_generator(self, call: Call, generator: Any) -> None:
+    def _check_generator(self, call: TorchCall, generator: Any) -> None:
         if generator is None or call.device is None:
             return
         found = generator.device.type

@@ -10,7 +10,7 @@ import torch
 from torch.utils._mode_utils import no_dispatch
 
 from .calls import running
-from .state import Call, State
+from .state import State, TorchCall
 from .tags import CPU, tensors_in
 
 _HALF = (torch.float16, torch.bfloat16)
@@ -19,7 +19,9 @@ _CPU_FLASH = 1  # as SDPBackend counts
 _WIDEST_FLASH_HEAD = 256
 
 
-def as_the_target(state: State, call: Call, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+def as_the_target(
+    state: State, call: TorchCall, func: Any, args: Any, kwargs: dict[str, Any]
+) -> Any:
     stand_in = _STAND_INS.get(call.name) if state.tags.sees_frees else None
     if stand_in is None or (call.device or CPU) == CPU or not _is_ordinary(func, args, kwargs):
         return func(*args, **kwargs)
@@ -38,7 +40,7 @@ def _is_ordinary(func: Any, args: Any, kwargs: dict[str, Any]) -> bool:
     )
 
 
-def _dropout(state: State, call: Call, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+def _dropout(state: State, call: TorchCall, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     """CUDA keeps a mask of one byte an element. The CPU keeps noise in the input's dtype."""
     given = {**dict(zip(("input", "p", "train"), args)), **kwargs}
     if state.kind == "cuda" and given["train"] and 0 < given["p"] < 1 and given["input"].numel():
@@ -46,7 +48,7 @@ def _dropout(state: State, call: Call, func: Any, args: Any, kwargs: dict[str, A
     return func(*args, **kwargs)
 
 
-def _rms_norm(state: State, call: Call, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+def _rms_norm(state: State, call: TorchCall, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     given = {**dict(zip(("input", "normalized_shape", "weight", "eps"), args)), **kwargs}
     weight = given.get("weight")
     if state.target.get("fuses_rms_norm") and (
@@ -56,7 +58,7 @@ def _rms_norm(state: State, call: Call, func: Any, args: Any, kwargs: dict[str, 
     return func(*args, **kwargs)
 
 
-def _attention(state: State, call: Call, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+def _attention(state: State, call: TorchCall, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     given = {**dict(zip(_ATTENTION, args)), **kwargs}
     if not all(isinstance(given.get(name), torch.Tensor) for name in _ATTENTION[:3]):
         return func(*args, **kwargs)
@@ -85,7 +87,7 @@ def _math_alone() -> Iterator[None]:
         switches.enable_math_sdp(math)
 
 
-def _cuda_fuses(state: State, call: Call, given: dict[str, Any]) -> bool:
+def _cuda_fuses(state: State, call: TorchCall, given: dict[str, Any]) -> bool:
     """As sdp_utils.cpp chooses. Where releases differ it says yes, which counts less."""
     query, key, value = tensors = [given[name] for name in _ATTENTION[:3]]
     if any(t.dim() != 4 or t.stride(-1) != 1 or t.size(0) != query.size(0) for t in tensors):
@@ -119,7 +121,7 @@ def _cpu_fuses(given: dict[str, Any]) -> bool:
 
 
 def _as_one_kernel(
-    state: State, call: Call, func: Any, given: dict[str, Any], keeps_output: bool
+    state: State, call: TorchCall, func: Any, given: dict[str, Any], keeps_output: bool
 ) -> Any:
     names = [name for name, value in given.items() if isinstance(value, torch.Tensor)]
     others = {name: value for name, value in given.items() if name not in names}

@@ -6,12 +6,12 @@ from typing import Any, Iterable
 
 import torch
 
-from .state import Call
+from .state import TorchCall
 
 _KEY = "torchdoctor"
 
 
-def mark_nodes(tensors: Iterable[Any], call: Call) -> None:
+def mark_nodes(tensors: Iterable[Any], call: TorchCall) -> None:
     pending = [tensor.grad_fn for tensor in tensors if tensor.requires_grad]
     while pending:
         node = pending.pop()
@@ -21,7 +21,7 @@ def mark_nodes(tensors: Iterable[Any], call: Call) -> None:
             pending += [following for following, _ in node.next_functions]
 
 
-def running_node() -> Call | None:
+def running_node() -> TorchCall | None:
     """In backward, the forward call whose gradient is being computed."""
     node = torch._C._current_autograd_node()
-    return None if node is None else node.metadata.get(_KEY) or Call("backward", (), None)
+    return None if node is None else node.metadata.get(_KEY) or TorchCall("backward", (), None)

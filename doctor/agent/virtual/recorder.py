@@ -12,10 +12,10 @@ import torch
 
 from .. import sites
 from ..events import Events
-from .tags import Holder, Tag, Tags
+from .tags import HeldBy, Tag, Tags
 
 if TYPE_CHECKING:
-    from .state import Call
+    from .state import TorchCall
 
 _LONGEST_LIST = 8
 _MOST_VARIANTS = 32
@@ -38,9 +38,11 @@ class Recorder:
         self._recorded: set[Any] = set()
         self._variants: collections.Counter[Any] = collections.Counter()
         self.optimizer_site: sites.Site = ()  # where the one that is stepping was made
-        self.containers: dict[tuple[int, str], tuple[Holder, Any]] = {}
+        self.containers: dict[tuple[int, str], tuple[HeldBy, Any]] = {}
 
-    def op(self, name: str, call: Call, args: dict[str, Any], output: Any, **flags: Any) -> None:
+    def op(
+        self, name: str, call: TorchCall, args: dict[str, Any], output: Any, **flags: Any
+    ) -> None:
         described = {key: _describe(value) for key, value in args.items()}
         result = _describe(output) if isinstance(output, torch.Tensor) else None
         key = (name, call.name, call.site, call.layer, *described.values(), *flags.values())
@@ -103,7 +105,7 @@ class Recorder:
                 from_numpy=tag.from_numpy,
             )
 
-    def mismatch(self, call: Call, expected: str, stray: Tag, generator: bool = False) -> None:
+    def mismatch(self, call: TorchCall, expected: str, stray: Tag, generator: bool = False) -> None:
         if self.events.is_new("mismatch", stray.born, stray.holder, call.site):
             self.events.emit(
                 "mismatch",
@@ -144,7 +146,7 @@ class Recorder:
         if self.events.is_new(event, site, *fields.values()):
             self.events.emit(event, site=site, **fields)
 
-    def _container_of(self, stray: Tag) -> Holder | None:
+    def _container_of(self, stray: Tag) -> HeldBy | None:
         """The plain list or dict that hid this tensor, or its module, from Module.to."""
         for holder, container in list(self.containers.values()):
             for item in container.values() if isinstance(container, dict) else container:
@@ -163,7 +165,7 @@ def dtype_name(dtype: Any) -> str:
     return str(dtype)[len("torch.") :]
 
 
-def _holder(holder: Holder | None) -> dict[str, Any] | None:
+def _holder(holder: HeldBy | None) -> dict[str, Any] | None:
     if holder is None:
         return None
     return {"kind": holder.kind, "owner": holder.owner, "name": holder.name, "site": holder.site}

@@ -7,7 +7,7 @@ from typing import Any, Iterator
 
 import torch
 
-from .state import Call, State
+from .state import State, TorchCall
 from .tags import CPU
 
 # By function, the place and name of an argument that real kernels read on the host.
@@ -19,14 +19,14 @@ _ON_THE_HOST = {
 _BACK_ENDS = ("flash", "mem_efficient", "math", "cudnn")
 
 
-def check_host_arguments(state: State, call: Call, args: Any, kwargs: dict[str, Any]) -> None:
+def check_host_arguments(state: State, call: TorchCall, args: Any, kwargs: dict[str, Any]) -> None:
     place, name = _ON_THE_HOST.get(call.name, (0, ""))
     value = name and (args[place] if place < len(args) else kwargs.get(name))
     if isinstance(value, torch.Tensor):
         require_cpu(state, call, value, name)
 
 
-def require_cpu(state: State, call: Call, tensor: Any, name: str) -> None:
+def require_cpu(state: State, call: TorchCall, tensor: Any, name: str) -> None:
     tag = state.tags.get(tensor)
     if tag and tag.device != CPU and not tag.goes_anywhere:
         state.recorder.incident(
@@ -34,7 +34,7 @@ def require_cpu(state: State, call: Call, tensor: Any, name: str) -> None:
         )
 
 
-def widened_for_fft(state: State, call: Call, args: Any, kwargs: dict[str, Any]) -> Any:
+def widened_for_fft(state: State, call: TorchCall, args: Any, kwargs: dict[str, Any]) -> Any:
     """cuFFT takes float16 where every transformed size is a power of two. The CPU never does."""
     signal = args[0] if args and call.name.startswith("fft_") and "shift" not in call.name else None
     on_cuda = (call.device or CPU).startswith("cuda")
@@ -74,7 +74,7 @@ def _listed(value: Any) -> list[int]:
 
 @contextlib.contextmanager
 def attention_back_ends(
-    state: State, call: Call, args: Any, kwargs: dict[str, Any]
+    state: State, call: TorchCall, args: Any, kwargs: dict[str, Any]
 ) -> Iterator[None]:
     """Notes which back ends the program has left on, and lets the CPU use its own."""
     switches = torch.backends.cuda

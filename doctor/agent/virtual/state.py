@@ -15,7 +15,7 @@ from ..modules import ModuleWatch
 from .memory.ledger import Ledger
 from .memory.roles import Roles
 from .recorder import Recorder
-from .tags import ANYWHERE, CPU, Holder, Tags
+from .tags import ANYWHERE, CPU, HeldBy, Tags
 
 if TYPE_CHECKING:
     from .shapes.ops import Shapes
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 real_device = torch.device
 
 
-class Call:
+class TorchCall:
     """One call of a torch function from Python. The autograd nodes that it makes keep it."""
 
     __slots__ = ("by_optimizer", "device", "forced", "is_upcast", "layer", "name", "site", "typed")
@@ -37,7 +37,7 @@ class Call:
 
 
 class _Thread(threading.local):
-    call: Call | None = None
+    call: TorchCall | None = None
     gpu: int | None = None  # as torch.cuda.set_device left it
     standing_in = False  # for a fused kernel, whose temporaries the target never makes
 
@@ -111,7 +111,7 @@ class State:
         """Moves an example input. Callers pass some, such as lengths, on either device."""
         made = self.tags.get(tensor)
         if made:
-            made.typed, made.holder = (), Holder("input", "", name, ())
+            made.typed, made.holder = (), HeldBy("input", "", name, ())
         moved = tensor.to(self.home)
         tag = self.tags.get(moved)
         if tag and anywhere:

@@ -20,7 +20,7 @@ ANYWHERE = object()  # as `Tag.undecided`: a tensor that may meet any device
 _SWEEP_EVERY = 4096
 
 
-class Holder(NamedTuple):
+class HeldBy(NamedTuple):
     kind: str
     owner: str
     name: str
@@ -46,7 +46,7 @@ class Tag:
         self.device = device
         self.born = born  # the first line of its history on this device
         self.typed = born  # the line that gave it its dtype
-        self.holder: Holder | None = None
+        self.holder: HeldBy | None = None
         self.from_numpy = False
         # C++ makes its temporaries on "the CPU". During that call they take any device.
         self.undecided: object | None = None

@@ -9,7 +9,7 @@ import torch
 from .calls import begin_call, check_dtypes, running
 from .graph import mark_nodes
 from .memory.upcasts import note_cast
-from .state import Call, State
+from .state import State, TorchCall
 from .tags import CPU
 
 
@@ -30,7 +30,7 @@ def move(state: State, tensor: Any, device: str, **options: Any) -> Any:
             state.recorder.op("to", call, {"non_blocking": True}, None, is_call=True)
         moved = check_dtypes(state, call, moved)
         if moved.grad_fn is not None:
-            mark_nodes([moved], Call("to", call.site, source))
+            mark_nodes([moved], TorchCall("to", call.site, source))
             if source != device:
                 moved.grad_fn.register_hook(lambda grads, _: _send_back(state, grads, source))
     return moved
@@ -38,7 +38,7 @@ def move(state: State, tensor: Any, device: str, **options: Any) -> Any:
 
 def _send_back(state: State, grads: tuple[Any, ...], device: str) -> tuple[Any, ...]:
     """Autograd sees one device, so it would hand the same gradient across."""
-    call = Call("to", (), device)
+    call = TorchCall("to", (), device)
     call.forced = True
     with running(state, call), torch._C.DisableTorchFunction():
         return tuple(None if grad is None else grad.clone() for grad in grads)

@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from ...facts.log import Call
+from ...facts.log import LogFrame
 
 _PATH = r"(?P<file>[^\s\"][^\"]{0,300}?\.pyx?|<[\w .-]{1,60}>)"
 _NAME = r"(?P<function>[\w<>.]*)"
@@ -28,13 +28,13 @@ _STANDARD = re.compile(
 )
 
 
-def call_in(text: str) -> Call | None:
+def call_in(text: str) -> LogFrame | None:
     found = next(filter(None, (form.fullmatch(text) for form in _FORMS)), None)
     if found is None:
         return None
     parts = found.groupdict("")
     module = module_of(parts["file"])
-    return Call(
+    return LogFrame(
         parts["file"],
         int(parts["line"] or 0),
         parts.get("function", ""),
@@ -55,7 +55,7 @@ def module_of(file: str) -> str | None:
     return eaten[1] if eaten else re.sub(r"_+init_*$", "", installed[1])
 
 
-def with_code(call: Call, text: str, is_next: bool) -> Call | None:
+def with_code(call: LogFrame, text: str, is_next: bool) -> LogFrame | None:
     """The frame with what this line adds to it, or None where the line is no part of it."""
     if pointed := _POINTED_AT.fullmatch(text):
         return replace(call, line=int(pointed[1]), code=(pointed[2] or "").strip("│ "))

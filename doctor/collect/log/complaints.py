@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Literal
 
-from ...facts.log import Call, Complaint
+from ...facts.log import Complaint, LogFrame
 from .calls import call_in, module_of, with_code
 from .lines import EXCEPTION, LONGEST, Line
 
@@ -49,7 +49,7 @@ class _Process:
 
     def __init__(self, drafts: list[_Draft], chains: Iterator[int]) -> None:
         self._drafts, self._chains = drafts, chains
-        self._calls: list[Call] = []
+        self._calls: list[LogFrame] = []
         self._open: list[_Draft] = []
         self._previous: Complaint | None = None
         self._linked = self._after_call = self._after_blank = False
@@ -133,12 +133,12 @@ def _is_raised(text: str, named: re.Match[str], in_traceback: bool) -> bool:
     )
 
 
-def _warned_at(before: str) -> tuple[Call, ...]:
+def _warned_at(before: str) -> tuple[LogFrame, ...]:
     place = re.search(r"(?:^|\s)(\S+\.py):(\d{1,9}): $", before)
     if place is None:
         return ()
     module = module_of(place[1])
-    return (Call(place[1], int(place[2]), module=module, user=not module),)
+    return (LogFrame(place[1], int(place[2]), module=module, user=not module),)
 
 
 def complaints_in(lines: Sequence[Line]) -> tuple[tuple[Complaint, ...], bool]:

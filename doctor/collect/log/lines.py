@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ...printable import printable
+from ...base.printable import printable
 
 LONGEST = 2000
 EXCEPTION = (

@@ -6,15 +6,15 @@ from dataclasses import replace
 
 from packaging.version import Version
 
-from ...errors import UsageError
+from ...base.errors import UsageError
 from ...facts import DeviceKind, Environment, Gpu, Interpreter, Package, Platform, Shell, TorchBuild
 from ...facts.log import Log
 from ...knowledge import gpus
 from ...knowledge.libraries import is_known
-from ..pasted import read_pasted
-from ..pasted.hardware import driver_in
-from ..pasted.paste import Paste
-from ..unseen_build import build_from_packages, markers_of, with_declared
+from ..machine.inferred_build import build_from_packages, markers_of, with_declared
+from ..recorded.pasted import read_pasted
+from ..recorded.pasted.hardware import driver_in
+from ..recorded.pasted.paste import Paste
 from .gpus import arches_in, driver_for_cuda, gpus_in
 from .versions import python_in, versions_in
 

@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Iterator
 from typing import cast
 
-from ...errors import UsageError
+from ...base.errors import UsageError
 
 _BLOCK_BYTES = 2**20
 _GZIP = b"\x1f\x8b"

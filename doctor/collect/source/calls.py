@@ -3,7 +3,8 @@
 import ast
 
 from ...facts.source import ALL, WITH
-from . import definitions, devices, operations, tensors, unseen, workers
+from . import definitions, devices, operations, tensors, workers
+from . import external_calls as unseen
 from .conditions import ANSWERS
 from .names import CUDA_PACKAGES, hint_of, last_name, word_set
 from .values import (

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from pathlib import Path
 
-from ...errors import UsageError
+from ...base.errors import UsageError
 
 _SUFFIXES = (".py", ".pyw", ".ipynb")
 _NOT_SOURCE = ("__pycache__", "node_modules", "site-packages")

@@ -34,7 +34,7 @@ class Workers(NamedTuple):
     method: str | None = None  # how they start, where that is chosen here; "" if unclear
 
 
-class Holder(NamedTuple):
+class Carrier(NamedTuple):
     held: tuple[Value, ...]
     doubt: str | None = None
 
@@ -51,10 +51,10 @@ def watch_call(walk: Walk, name: str, call: Call, method: str | None = None) -> 
         return _multiprocessing(walk, last, call, method)
     given = (*call.arguments, *call.keywords.values())
     if name.startswith(_HOLDERS):
-        holder = exactly(Holder(given))
+        holder = exactly(Carrier(given))
         return exactly(Items((holder, holder))) if last == "random_split" else holder
     if transforms := tuple(value for key, value in call.keywords.items() if "transform" in key):
-        return exactly(Holder(transforms, f"That holds where {last} keeps its transform."))
+        return exactly(Carrier(transforms, f"That holds where {last} keeps its transform."))
     return None
 
 
@@ -142,7 +142,7 @@ def _unpicklable(
         held: tuple[Value, ...] = ()
         if isinstance(thing, Definition) and thing.unpicklable:
             yield some, thing, doubt
-        elif isinstance(thing, Items | Holder):
+        elif isinstance(thing, Items | Carrier):
             held = thing[0]
         elif isinstance(thing, Instance) and not any(attribute(thing, n) for n in _OWN_PICKLING):
             held = (exactly(thing.of), *thing.attributes.values())

@@ -15,12 +15,12 @@ from packaging.metadata import parse_email
 from packaging.version import Version
 from unearth import Link
 
-from ...collect.interpreter import describe
+from ...advice.commands import install_fix
+from ...collect.machine.interpreter import describe
 from ...facts import Change, Environment, Finding, Package, Report
 from ...knowledge.companions import COMPANIONS
 from ...knowledge.packages import Release, release_of
 from ...knowledge.pins import pins_of
-from ..commands import install_fix
 from .index import Index
 from .names import Answer, Contents
 from .needs import Need, fellows_of, installed_contents, need_in

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
+from ...advice.commands import steps_for
 from ...facts import Environment, Finding, Package
 from ...knowledge.companions import COMPANIONS
 from ...knowledge.packages import release_of
 from ...knowledge.pins import pins_of
-from ..commands import steps_for
 from ..outcome import Outcome
 from .resolvers import Resolution, dry_run
 from .running import Runner, Unproved

@@ -11,7 +11,7 @@ from packaging.markers import Marker
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from ...collect.conda import conda_package
+from ...collect.machine.conda import conda_package
 from ...facts import Interpreter, Package
 from ...knowledge.pins import holds, pins_of
 from .project_copy import copy_manifests

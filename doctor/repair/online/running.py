@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from ...collect.launcher import QUIET_PYTHON
-from ...collect.process import run_watched
-from ...collect.text_file import parse_toml
+from ...base.text_file import parse_toml
+from ...collect.processes.agent_run import QUIET_PYTHON
+from ...collect.processes.watch import run_watched
 from ...facts import Interpreter
 
 MOST_BYTES = 300 * 10**6

@@ -15,13 +15,13 @@ import torch
 from .blocks import ACTIVATIONS, Block
 
 if TYPE_CHECKING:
-    from ..state import Call, State
+    from ..state import State, TorchCall
 
 # `.to(x.dtype)` passes float32 too, and only the source tells the two apart.
 _SPELLED_OUT = re.compile(r"float32|\.float\b")
 
 
-def note_cast(state: State, call: Call, result: Any) -> None:
+def note_cast(state: State, call: TorchCall, result: Any) -> None:
     """After a call that was asked for float32."""
     is_float32 = isinstance(result, torch.Tensor) and result.dtype is torch.float32
     block = state.roles.block_of(result) if is_float32 else None
@@ -33,7 +33,7 @@ def note_cast(state: State, call: Call, result: Any) -> None:
         block.upcast_in, block.is_float32, block.is_upcast = _scope(state), False, True
 
 
-def note_result(state: State, call: Call, block: Block, sources: list[Block | None]) -> None:
+def note_result(state: State, call: TorchCall, block: Block, sources: list[Block | None]) -> None:
     if not block.in_backward:
         scope = _scope(state)
         if any(source and source.upcast_in == scope for source in sources):

@@ -7,11 +7,11 @@ from typing import Any
 import torch
 
 from ... import sites
+from ..devices.cuda import MEMORY_QUERIES, NO_EFFECT
 from ..special_calls import require_cpu
-from ..state import Call, State, real_device
+from ..state import State, TorchCall, real_device
 from ..tags import CPU
 from . import answer, replace
-from .cuda import MEMORY_QUERIES, NO_EFFECT
 from .streams import Event, Stream
 
 
@@ -21,7 +21,7 @@ def install(state: State) -> None:
 
     def checked_set_rng_state(new_state: Any) -> None:
         """A checkpoint that was loaded with map_location has it on the device."""
-        require_cpu(state, Call("set_rng_state", sites.here(), None), new_state, "new_state")
+        require_cpu(state, TorchCall("set_rng_state", sites.here(), None), new_state, "new_state")
         set_rng_state(new_state.cpu())
 
     replace(torch, set_rng_state=checked_set_rng_state)

@@ -10,7 +10,7 @@ import torch
 
 from ... import sites
 from ..state import State
-from ..tags import CPU, Holder, Tag
+from ..tags import CPU, HeldBy, Tag
 
 
 def install(state: State) -> None:
@@ -19,7 +19,7 @@ def install(state: State) -> None:
     def note(kind: str, module: Any, name: str, value: Any) -> None:
         if not isinstance(value, (torch.Tensor, list, tuple, dict)):
             return
-        holder = Holder(kind, type(module).__name__, name, sites.here(), id(module))
+        holder = HeldBy(kind, type(module).__name__, name, sites.here(), id(module))
         if not isinstance(value, torch.Tensor):
             if sites.owner_of(sites.caller()) != "torch":
                 containers, key = state.recorder.containers, (id(module), name)

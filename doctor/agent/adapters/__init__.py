@@ -1,0 +1,1 @@
+"""A file for each library that the agent patches."""

@@ -1,0 +1,1 @@
+"""What every layer needs: errors, paths, text files, redaction and the version."""

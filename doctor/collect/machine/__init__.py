@@ -1,0 +1,1 @@
+"""This interpreter, its packages and its GPUs."""

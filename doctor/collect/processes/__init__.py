@@ -1,0 +1,1 @@
+"""Starts the agent, watches it and reads its events."""

@@ -1,0 +1,100 @@
+"""Runs a process under a time and memory limit, and leaves none of its children behind."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from .host_memory import Gauge, Headroom
+
+_MARK = "TORCHDOCTOR_PROCESS"
+_POLL_SECONDS = 0.1
+_WINDOWS_CRASHES = {0xC0000005: "an access violation", 0xC00000FD: "a stack overflow"}
+
+
+@dataclass(frozen=True)
+class Ending:
+    code: int | None
+    reason: str  # completes "the process ..."
+
+
+def run_watched(
+    command: Sequence[str],
+    variables: Mapping[str, str | None],
+    log: Path,
+    timeout: float,
+    is_done: Callable[[], bool] = lambda: False,
+) -> Ending:
+    """Output goes to a file: a pipe would block on a child that outlives its parent."""
+    mark, deadline = os.urandom(16).hex(), time.monotonic() + timeout
+    merged = {**os.environ, **variables, _MARK: mark}  # None unsets one
+    with log.open("wb") as output:
+        process = subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=subprocess.STDOUT,
+            env={name: value for name, value in merged.items() if value is not None},
+            start_new_session=True,
+        )
+    try:
+        watched, gauge = psutil.Process(process.pid), Gauge()
+        while True:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                code = process.wait(_POLL_SECONDS)
+                return Ending(code, describe_exit(code))
+            if is_done():
+                return Ending(0, "had shown enough")
+            if time.monotonic() > deadline:
+                return Ending(None, f"timed out after {timeout:g} seconds (see --timeout)")
+            if _exhausts_memory(watched, gauge.read()):
+                return Ending(None, "was stopped before it used up this machine's memory")
+    finally:
+        _end_tree(process, mark)
+
+
+def describe_exit(code: int) -> str:
+    if code in _WINDOWS_CRASHES:
+        return f"crashed with {_WINDOWS_CRASHES[code]}"
+    if code >= 0:
+        return f"exited with status {code}"
+    try:
+        return f"crashed with {signal.Signals(-code).name} ({signal.strsignal(-code)})"
+    except ValueError:
+        return f"was ended by signal {-code}"
+
+
+def _exhausts_memory(process: psutil.Process, room: Headroom) -> bool:
+    """On a machine that others have filled, a small process is not the one to stop."""
+    if room.available > room.spare:
+        return False
+    held = 0
+    with contextlib.suppress(psutil.Error):
+        for member in (process, *process.children(recursive=True)):
+            with contextlib.suppress(psutil.Error):
+                held += member.memory_info().rss
+    return held > room.spare
+
+
+def _end_tree(process: "subprocess.Popen[bytes]", mark: str) -> None:
+    # A daemon leaves both the process group and the tree, but it keeps the environment.
+    victims = []
+    for candidate in psutil.process_iter():
+        with contextlib.suppress(psutil.Error, OSError):
+            if candidate.environ().get(_MARK) == mark:
+                victims += [candidate, *candidate.children(recursive=True)]
+    if sys.platform != "win32":
+        with contextlib.suppress(OSError):
+            os.killpg(process.pid, signal.SIGKILL)
+    for victim in victims:
+        with contextlib.suppress(psutil.Error):
+            victim.kill()
+    process.kill()
+    process.wait()

@@ -1,0 +1,1 @@
+"""Machines that are described in a file."""

@@ -1,0 +1,92 @@
+"""Reads a machine from what people paste: collect_env, pip list, conda list, transformers env."""
+
+import re
+from dataclasses import replace
+
+from packaging.version import InvalidVersion, Version
+
+from ....base.errors import UsageError
+from ....facts import Environment, Failure, Interpreter, Package, Probe, TorchBuild
+from ....knowledge.builds import FIRST_WITH_MPS
+from ...machine.inferred_build import (
+    build_from_packages,
+    markers_of,
+    with_catalogue_arches,
+    with_declared,
+)
+from .hardware import driver_in, gpus_in, platform_in
+from .package_lines import packages_in
+from .paste import Paste
+
+_VERSION = r"\d+\.\d+[\w.+!-]*"
+
+
+def read_pasted(text: str, source: str) -> Environment:
+    paste = Paste(text, source)
+    packages = with_declared(packages_in(paste))
+    said = paste.field("pytorch version", "pytorch version (gpu?)")
+    if not packages and said is None:
+        raise UsageError(
+            f"--env: '{source}' names no package. It should be a snapshot, or the output of "
+            "python -m torch.utils.collect_env, pip list, pip freeze, conda list or "
+            "transformers env."
+        )
+    listed_python = packages.pop("python", None)
+    stated_python = re.match(r"\d+\.\d+(\.\d+)?", paste.field("python version") or "")
+    python = listed_python.version if listed_python else None
+    python = Version(stated_python[0]) if stated_python else python
+    platform, gpus = platform_in(paste, packages), gpus_in(paste)
+    toolkit = re.match(r"\d+\.\d+", paste.field("cuda runtime version") or "")
+    environment = Environment(
+        Interpreter(
+            "python",
+            python,
+            markers_of(platform, python),
+            shell="cmd" if platform.system == "Windows" else "posix",
+        ),
+        platform,
+        packages,
+        build_from_packages(packages, platform),
+        gpus,
+        driver_in(paste),
+        system_cuda=toolkit[0] if toolkit else None,
+        origin="recorded",
+        source=source,
+        lists_all_packages=False,
+        lists_hardware=bool(gpus) or said is not None or platform.is_mac,
+    )
+    return environment if said is None else _with_torchs_answers(environment, said, paste)
+
+
+def _with_torchs_answers(environment: Environment, said: str, paste: Paste) -> Environment:
+    version = re.match(_VERSION, said)
+    if version is None:  # how both scripts report a torch that is absent or does not import
+        return replace(environment, probe=Probe(Failure("import torch", "")))
+    packages, platform = dict(environment.packages), environment.platform
+    build = TorchBuild(version[0])
+    if "torch" not in packages:
+        packages |= with_declared([Package("torch", _parsed(build))])
+    available = paste.field("is cuda available") or said
+    opened = bool(re.search(r"\b(True|Yes|CUDA|cuda)\b", available))
+    built_with = paste.field("cuda used to build pytorch")
+    if built_with is None:
+        as_imported = {**packages, "torch": replace(packages["torch"], version=_parsed(build))}
+        build = replace(build_from_packages(as_imported, platform) or build, version=build.version)
+    else:
+        cuda = re.match(r"\d+\.\d+", built_with)
+        hip = re.match(r"\d+\.\d+", paste.field("rocm used to build pytorch") or "")
+        mps = platform.is_mac and build.release >= FIRST_WITH_MPS
+        build = replace(build, cuda=cuda[0] if cuda else None, hip=hip[0] if hip else None, mps=mps)
+        build = with_catalogue_arches(build, platform, packages["torch"])
+    if opened and not (build.cuda or build.hip):
+        build = replace(build, verified=False)  # it has CUDA, though the text does not say which
+    gpus = environment.gpus or (gpus_in(paste, unnamed=True) if opened else ())
+    probe = Probe(cuda_devices=len(gpus) * opened, mps_available=None)
+    return replace(environment, packages=packages, torch=build, gpus=gpus, probe=probe)
+
+
+def _parsed(build: TorchBuild) -> Version:
+    try:
+        return Version(build.version)
+    except InvalidVersion:
+        return build.release

@@ -1,0 +1,58 @@
+"""The environment that a requirements file or a lock file would give, on the examined machine."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from ....base.errors import UsageError
+from ....base.text_file import read_text, unwrapped
+from ....facts import Environment
+from ...machine.inferred_build import build_from_packages, markers_of, with_declared
+from .conda_file import read_conda_file
+from .pip_file import read_pip_file
+from .resolve import resolve
+from .toml_files import read_toml_file
+from .wanted import Wanted
+
+
+def with_requirements(machine: Environment, name: str) -> Environment:
+    wanted = Wanted(machine.interpreter.version, machine.platform)
+    text, suffix = unwrapped(read_text("--requirements", name)), Path(name).suffix.lower()
+    try:
+        if suffix == ".toml" or "[[package]]" in text:
+            read_toml_file(text, wanted)
+        elif suffix in (".yml", ".yaml"):
+            read_conda_file(text, Path(name), wanted)
+        else:
+            read_pip_file(text, Path(name), wanted)
+        chosen, assumptions = resolve(wanted)
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"--requirements: cannot read '{name}': {error}") from error
+    except (AttributeError, KeyError, TypeError) as error:
+        raise UsageError(
+            f"--requirements: '{name}' is not laid out as such files are: {error}"
+        ) from error
+    if not wanted.requirements:
+        raise UsageError(f"--requirements: '{name}' names no package.")
+    packages = with_declared(
+        wanted.as_package(package, version) for package, version in chosen.items()
+    )
+    python = wanted.python
+    build = build_from_packages(packages, machine.platform)
+    interpreter = replace(
+        machine.interpreter,
+        version=python,
+        markers=markers_of(machine.platform, python),
+        installer=wanted.installer or machine.interpreter.installer,
+    )
+    return replace(
+        machine,
+        interpreter=interpreter,
+        packages=packages,
+        torch=build and replace(build, catalogued=True),
+        probe=None,
+        imports=(),
+        origin="planned",
+        source=name,
+        lists_all_packages=False,
+        assumptions=(*wanted.remarks, *assumptions),
+    )

@@ -1,0 +1,47 @@
+"""A machine as a file. Field names are part of the format: a rename needs a migration."""
+
+import json
+import re
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+from packaging.version import Version
+
+from ...base.errors import UsageError
+from ...base.version import __version__
+from ...facts import Environment
+from .anonymous import anonymous
+
+FORMAT, FORMAT_VERSION = "torchdoctor-snapshot", 1
+
+
+def write_snapshot(environment: Environment) -> str:
+    facts = msgspec.to_builtins(anonymous(environment), enc_hook=str, str_keys=True)
+    document = {"format": FORMAT, "format_version": FORMAT_VERSION, "tool": __version__}
+    return json.dumps({**document, "environment": facts}, indent=1) + "\n"
+
+
+def is_snapshot(text: str) -> bool:
+    return f'"{FORMAT}"' in text
+
+
+def read_snapshot(text: str, source: str) -> Environment:
+    unquoted = re.sub(r"(?m)^[> \t]+", "", text)  # as it comes out of a mail or an issue
+    try:
+        start = re.search(r'\{\s*"(format|format_version|tool|environment)"', unquoted)
+        document = json.JSONDecoder().raw_decode(unquoted, start.start() if start else 0)[0]
+        if document["format_version"] > FORMAT_VERSION:
+            raise UsageError(f"--env: '{source}' is from a newer torchdoctor. Update this one.")
+        environment = msgspec.convert(
+            document["environment"], Environment, dec_hook=_decode, str_keys=True
+        )
+    except (msgspec.MsgspecError, ValueError, KeyError, TypeError, RecursionError) as error:
+        raise UsageError(f"--env: '{source}' is a damaged snapshot: {error}") from error
+    # The file is someone else's text, and the interpreter's name goes into commands.
+    interpreter = replace(environment.interpreter, executable="python", conda_prefix=None)
+    return replace(environment, interpreter=interpreter, origin="recorded", source=source)
+
+
+def _decode(kind: type, value: Any) -> Any:
+    return Version(value)

@@ -1,0 +1,1 @@
+"""A model or a command becomes a Trace."""

@@ -1,0 +1,79 @@
+"""Says what a rehearsal did not reach."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from ..base.paths import shown_path
+from ..facts import Failure, Invention, Skipped, Trace
+
+REHEARSAL = "rehearsal"  # stands in `skipped` for a gap that no one rule owns
+_MOST_NAMES = 8
+_OUT_OF_HOST_MEMORY = re.compile(
+    r"this machine's memory|DefaultCPUAllocator|MemoryError|Cannot allocate memory|SIGKILL"
+)
+_STOPS = {
+    "start": "The model could not be rehearsed",
+    "import torch": "The model could not be rehearsed, as torch did not load",
+    "virtual device": "The virtual device could not start",
+    "import": "The model's file could not be imported",
+    "build": "The model could not be built",
+    "move": "The model could not be moved to the device",
+    "forward": "The forward pass did not finish",
+    "backward": "The backward pass did not finish",
+    "optimizer": "The optimizer step did not finish",
+    "command": "The command did not finish",
+    "nothing": "The command showed nothing to judge",
+    "eval": "The evaluation pass did not finish",
+}
+
+
+def blocking_gap(trace: Trace) -> str | None:
+    """Why no rule about the model can give an all-clear."""
+    if trace.failure:
+        stop = explain_stop(trace.failure)
+        if not trace.shapes_only and _OUT_OF_HOST_MEMORY.search(str(trace.failure)):
+            return (
+                f"{stop.rstrip('.')}. If the model is too big for this machine, pass --shapes-only."
+            )
+        if trace.inventions:
+            return f"{stop.rstrip('.')}. A value that --shapes-only invented may be the cause."
+        return stop
+    if trace.never_ran_with_parameters and trace.omitted_inputs:
+        flags = " or ".join(f"--input {name}=SHAPE" for name in trace.omitted_inputs[:_MOST_NAMES])
+        return (
+            f"Submodules with parameters never ran ({_listed(trace.never_ran_with_parameters)}), "
+            f"and optional inputs were left out. Pass the one that reaches them: {flags}."
+        )
+    return None
+
+
+def lesser_gaps(trace: Trace) -> Iterator[Skipped]:
+    if trace.never_ran:
+        yield Skipped(REHEARSAL, f"Submodules that never ran: {_listed(trace.never_ran)}.")
+    if trace.command and not trace.failure:
+        for phase, what in (("eval", "evaluation"), ("save", "save")):
+            if phase not in trace.phases:
+                yield Skipped(REHEARSAL, f"No {what} was reached after training.")
+    if trace.omitted_inputs and not blocking_gap(trace):
+        yield Skipped(REHEARSAL, f"Optional inputs left out: {_listed(trace.omitted_inputs)}.")
+    yield from (Skipped(REHEARSAL, text) for text in trace.not_rehearsed)
+    yield from (
+        Skipped(REHEARSAL, text) for text in dict.fromkeys(map(_invented, trace.inventions))
+    )
+
+
+def _invented(invention: Invention) -> str:
+    frames = dict.fromkeys(filter(None, (invention.site.innermost, invention.site.blamed)))
+    place = ", called from ".join(f"{shown_path(frame.file)}:{frame.line}" for frame in frames)
+    return f"--shapes-only invented a value{f' at {place}' if place else ''}: {invention.value}."
+
+
+def explain_stop(failure: Failure) -> str:
+    frame = failure.site.blamed
+    place = f" at {shown_path(frame.file)}:{frame.line}" if frame else ""
+    return f"{_STOPS.get(failure.stage, 'The rehearsal stopped')}{place}: {failure}"
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
+    return ", ".join(names[:_MOST_NAMES]) + more

@@ -1,0 +1,70 @@
+"""Several models, or a scan beside a rehearsal, give one verdict for each target."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ..facts import Report, Section, TargetReport
+from ..facts.finding import SEVERITIES
+from .gaps import REHEARSAL
+
+
+def one_part_for_each_target(report: Report) -> Report:
+    groups: dict[str, list[TargetReport]] = {}
+    for part in report.targets:
+        groups.setdefault(part.target.name, []).append(part)
+    rehearsed = [part for part in report.targets if part.trace]
+    several = len(rehearsed) > len({part.target.name for part in rehearsed})
+    sections = (*report.sections, *([_models(rehearsed)] if several else []))
+    return replace(report, targets=tuple(map(_merged, groups.values())), sections=sections)
+
+
+def together(first: Report, second: Report) -> Report:
+    targets, sections = first.targets + second.targets, first.sections + second.sections
+    return one_part_for_each_target(replace(first, targets=targets, sections=sections))
+
+
+def _merged(parts: Sequence[TargetReport]) -> TargetReport:
+    findings = list(parts[0].findings)
+    for part in parts[1:]:
+        known = {(f.rule, f.severity, f.location or f.message) for f in findings}
+        findings += [
+            f for f in part.findings if (f.rule, f.severity, f.location or f.message) not in known
+        ]
+    findings.sort(key=lambda finding: SEVERITIES.index(finding.severity))
+    checked = dict.fromkeys(rule for part in parts for rule in part.checked)
+    skipped = dict.fromkeys(
+        skip
+        for part in parts
+        for skip in part.skipped
+        if part is parts[0] or skip.blocking or skip.rule == REHEARSAL or skip.rule not in checked
+    )
+    assumed = (text for part in parts[1:] for text in part.assumptions)
+    more = tuple(dict.fromkeys(text for text in assumed if text not in parts[0].assumptions))
+    target = replace(parts[0].target, assumptions=parts[0].target.assumptions + more)
+    unchecked = {skip.rule for skip in skipped if skip.blocking}
+    return replace(
+        parts[0],
+        target=target,
+        findings=tuple(findings),
+        skipped=tuple(skipped),
+        checked=tuple(rule for rule in checked if rule not in unchecked),
+    )
+
+
+def _models(parts: Sequence[TargetReport]) -> Section:
+    data = [
+        {
+            "model": part.trace.model,
+            "target": part.target.name,
+            "phases": part.trace.phases,
+            "peak_memory_bytes": part.trace.peak_memory_bytes,
+        }
+        for part in parts
+        if part.trace
+    ]
+    rows = [
+        (part.target.name, f"{part.trace.model or 'not built'}: {', '.join(part.trace.phases)}")
+        for part in parts
+        if part.trace
+    ]
+    return Section("models", "models", tuple(rows), data)

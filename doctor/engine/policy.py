@@ -1,0 +1,96 @@
+"""Which findings a project wants, and how severe: select, ignore, comments and the baseline."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+from ..base.paths import shown_path
+from ..base.source_lines import source_line
+from ..facts import Finding, Report, Section, Severity, Skipped, TargetReport
+from ..facts.finding import SEVERITIES
+
+if TYPE_CHECKING:
+    from .baseline import Baseline
+
+_OPT_OUT = re.compile(r"#\s*torchdoctor:\s*ignore\s*\[([^\]]*)\]")
+_WHY = {"comment": "by a comment", "baseline": "in the baseline"}
+
+
+@dataclass(frozen=True)
+class Policy:
+    select: frozenset[str] = frozenset()  # none means all
+    ignore: frozenset[str] = frozenset()
+    severity: Mapping[str, Severity] = field(default_factory=dict)
+    baseline: "Baseline | None" = None
+
+    def runs(self, rule: str) -> bool:
+        return rule not in self.ignore and (not self.select or rule in self.select)
+
+    def applied_to(self, report: Report) -> Report:
+        known = self.baseline.counts() if self.baseline else Counter()
+        hidden: list[tuple[str, str, Finding]] = []
+
+        def is_kept(target: str, finding: Finding) -> bool:
+            if _opts_out(finding):
+                hidden.append(("comment", target, finding))
+                return False
+            if self.baseline and known[entry := self.baseline.entry(target, finding)] > 0:
+                known[entry] -= 1
+                hidden.append(("baseline", target, finding))
+                return False
+            return True
+
+        def sifted(part: TargetReport) -> TargetReport:
+            found = (self._graded(f) for f in part.findings if self.runs(f.rule))
+            kept = [finding for finding in found if is_kept(part.target.name, finding)]
+            kept.sort(key=lambda finding: SEVERITIES.index(finding.severity))
+            return replace(self._without_rules_that_are_off(part), findings=tuple(kept))
+
+        parts = tuple(map(sifted, report.targets))
+        dropped = sum(len(p.findings) for p in report.targets) > sum(len(p.findings) for p in parts)
+        planned = any(fix.is_plan for p in parts for f in p.findings for fix in f.fixes)
+        return replace(
+            report,
+            targets=parts,
+            plan=None if dropped and not planned else report.plan,
+            sections=(*report.sections, *([_section(hidden)] if hidden else [])),
+        )
+
+    def _graded(self, finding: Finding) -> Finding:
+        wanted = self.severity.get(finding.rule, finding.severity)
+        if wanted == "error" and (finding.confidence == "suspected" or not finding.fixes):
+            wanted = "warning"  # a guess is never an error
+        return replace(finding, severity=wanted)
+
+    def _without_rules_that_are_off(self, part: TargetReport) -> TargetReport:
+        if not (self.select or self.ignore):
+            return part
+        from .rule_ids import known_ids
+
+        off = [rule for rule in known_ids(self.select | self.ignore) if not self.runs(rule)]
+        skips = [skip for skip in part.skipped if skip.rule not in off]
+        skips += [Skipped(rule, "Turned off by select or ignore.") for rule in off]
+        return replace(part, checked=tuple(filter(self.runs, part.checked)), skipped=tuple(skips))
+
+
+def _opts_out(finding: Finding) -> bool:
+    line = source_line(finding.location) if finding.location else ""
+    return any(finding.rule in ids.replace(",", " ").split() for ids in _OPT_OUT.findall(line))
+
+
+def _section(hidden: list[tuple[str, str, Finding]]) -> Section:
+    data = [
+        {
+            "rule": finding.rule,
+            "severity": finding.severity,
+            "target": target,
+            "location": (at := finding.location) and {"file": shown_path(at.file), "line": at.line},
+            "by": why,
+        }
+        for why, target, finding in hidden
+    ]
+    counts = Counter(why for why, _, _ in hidden)
+    rows = tuple((str(count), _WHY[why]) for why, count in counts.items())
+    return Section("suppressed", "suppressed", rows, data)

@@ -1,0 +1,87 @@
+"""Casts what MPS cannot hold, as near as can be to where it is made."""
+
+import itertools
+from collections.abc import Iterator
+
+import libcst as cst
+
+from torchdoctor.repair.editing.context import PatchContext, Spot
+from torchdoctor.repair.editing.edits import Edit, Patch, patch
+from torchdoctor.repair.editing.names import qualified, spelled
+from torchdoctor.repair.editing.source import callee, receiver
+
+_NARROWER = {
+    "float64": {"float64": "float32", "double": "float", "DoubleTensor": "FloatTensor"},
+    "complex128": {"complex128": "complex64", "cdouble": "cfloat"},
+}
+_METHODS = {"float64": ".float()", "complex128": ".cfloat()"}
+_FROM_DATA = ("torch.from_numpy", "torch.tensor", "torch.as_tensor", "torch.asarray")
+
+
+def narrow(context: PatchContext) -> Iterator[Patch]:
+    dtype = context.evidence.get("dtype")
+    if dtype not in _NARROWER or "limit" not in context.evidence:
+        return
+    title = f"Use {_NARROWER[dtype][dtype]} in place of {dtype}. This lowers precision"
+    spots = list(context.spots())
+    for spot in spots:
+        yield patch(title, _renamed(spot, dtype))
+        yield from (patch(title, edits) for edits in _cast_when_made(spot, dtype))
+    arrivals = list(context.spots("reaches")) or spots[:1]
+    for spot in arrivals:
+        for calls in _some_of(_transfers(spot)):
+            yield patch(title, *(_cast_before(spot, call, dtype) for call in calls))
+    each = (_cast_before(spot, call, dtype) for spot in arrivals for call in _transfers(spot))
+    yield patch(title, *each)
+
+
+def _renamed(spot: Spot, dtype: str) -> Iterator[Edit]:
+    source = spot.source
+    for node in spot.find(cst.Attribute):
+        narrower = _NARROWER[dtype].get(node.attr.value)
+        if narrower and qualified(source, node).startswith("numpy."):
+            narrower = _NARROWER[dtype][dtype]  # np.float is no float32
+        if narrower:
+            yield from source.replace(node.attr, narrower)
+
+
+def _cast_when_made(spot: Spot, dtype: str) -> Iterator[list[Edit]]:
+    source = spot.source
+    made = [call for call in spot.find(cst.Call) if qualified(source, call.func) in _FROM_DATA]
+    for calls in _some_of(made):
+        yield [edit for call in calls for edit in _cast(spot, call, dtype)]
+
+
+def _cast(spot: Spot, call: cst.Call, dtype: str) -> list[Edit]:
+    source = spot.source
+    if callee(call) == "from_numpy":
+        return source.append(call, _METHODS[dtype])
+    # These can make their result on the device, or make it a leaf, so a later cast is too late.
+    name, importing = spelled(source, f"torch.{_NARROWER[dtype][dtype]}")
+    given = next((a for a in call.args if a.keyword and a.keyword.value == "dtype"), None)
+    edits = (
+        source.replace(given.value, name) if given else source.add_argument(call, f"dtype={name}")
+    )
+    return edits + importing
+
+
+def _transfers(spot: Spot) -> list[cst.Call]:
+    return [call for call in spot.find(cst.Call) if callee(call) == "to" and receiver(call)]
+
+
+def _cast_before(spot: Spot, call: cst.Call, dtype: str) -> list[Edit]:
+    source, moved = spot.source, receiver(call)
+    assert moved
+    if not (isinstance(moved, cst.Name) and source.enclosing(call, cst.BaseComp)):  # type: ignore[type-abstract]
+        return source.append(moved, _METHODS[dtype])
+    # One line moves a whole batch, whose labels must stay integers.
+    wide, importing = spelled(source, f"torch.{dtype}")
+    name = moved.value
+    cast = f"({name}{_METHODS[dtype]} if {name}.dtype == {wide} else {name})"
+    return source.replace(moved, cast) + importing
+
+
+def _some_of(calls: list[cst.Call]) -> Iterator[tuple[cst.Call, ...]]:
+    """The fewest first, so that a tensor that needs no cast gets none."""
+    for count in range(1, len(calls) + 1):
+        yield from itertools.combinations(calls, count)

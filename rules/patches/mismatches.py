@@ -1,0 +1,188 @@
+"""Brings a tensor that was left behind to the device of those that it meets."""
+
+import re
+from collections.abc import Iterator
+
+import libcst as cst
+
+from torchdoctor.repair.editing.context import PatchContext, Spot
+from torchdoctor.repair.editing.device_names import device_names
+from torchdoctor.repair.editing.edits import Edit, Patch, patch
+from torchdoctor.repair.editing.names import bound_before, qualified, reads, scope_of, spelled
+from torchdoctor.repair.editing.source import Source, callee, keyword
+
+_FACTORIES = re.compile(
+    r"torch\.(empty|ones|zeros|full|eye|arange|linspace|logspace|randn?|randint|randperm|tensor"
+    r"|as_tensor|tri[lu]_indices|\w+_window|fft\.r?fftfreq|Generator)"
+)
+_LOADS_DATA = re.compile(r"Dataset|DataLoader")
+
+
+def bring_together(context: PatchContext) -> Iterator[Patch]:
+    held_as, name = context.evidence.get("held_as", ""), context.evidence.get("tensor", "")
+    if context.evidence.get("argument"):
+        yield from _back_to_the_cpu(context)
+        return
+    for spot in context.spots("") if held_as and name else ():
+        yield from _registered(spot, held_as, name)
+    if context.evidence.get("found") != "cpu" and held_as:
+        return
+    spots = list(context.spots())
+    uses = [spot for spot in spots if spot.note.startswith("used with")] or spots[:1]
+    users = uses + [spot for spot in spots if spot.note.startswith("called from")]
+    if held_as in ("parameter", "buffer"):
+        for spot in users:
+            yield from _module_moved(spot)
+        return
+    makers = [spot for spot in spots if spot not in uses or not spot.note]
+    if not any(map(_feeds_a_loader, makers[:1])):  # a whole data set does not belong on a GPU
+        for spot in makers:
+            yield from _made_on_the_device(spot)
+    for spot in users:
+        yield from _moved_at_use(spot)
+
+
+def _registered(spot: Spot, held_as: str, name: str) -> Iterator[Patch]:
+    source, statement = spot.source, spot.statement
+    if not isinstance(statement, cst.Assign | cst.AnnAssign) or statement.value is None:
+        return
+    targets = (
+        [t.target for t in statement.targets]
+        if isinstance(statement, cst.Assign)
+        else [statement.target]
+    )
+    value, function = statement.value, source.enclosing(statement, cst.FunctionDef)
+    if list(map(source.code, targets)) != [f"self.{name}"]:
+        return
+    if held_as == "attribute":
+        # A buffer that needs a gradient would silently stop being trained once it is moved.
+        if (
+            function
+            and function.name.value == "__init__"
+            and "requires_grad" not in source.code(value)
+        ):
+            start, end = source.span(statement)[0], source.span(value)[0]
+            opening = [Edit(source.file, start, end, f'self.register_buffer("{name}", ')]
+            closing = source.wrap(statement, "", ", persistent=False)")
+            yield patch(
+                f"Register '{name}' as a buffer, which checkpoints leave out", opening, closing
+            )
+    elif held_as == "container" or (
+        held_as == "tensor list" and function and "Parameter" in source.code(function)
+    ):
+        is_dict = isinstance(value, cst.Dict | cst.DictComp) or source.code(value).startswith(
+            ("dict(", "OrderedDict(")
+        )
+        kind = ("Module" if held_as == "container" else "Parameter") + (
+            "Dict" if is_dict else "List"
+        )
+        container, importing = spelled(source, f"torch.nn.{kind}")
+        title = f"Hold '{name}' in a {kind}. Its weights are then trained and saved too"
+        yield patch(title, source.wrap(value, f"{container}(", ")"), importing)
+
+
+def _made_on_the_device(spot: Spot) -> Iterator[Patch]:
+    source, value = spot.source, _value_of(spot.statement)
+    factories = [
+        call
+        for call in spot.find(cst.Call)
+        if _FACTORIES.fullmatch(qualified(source, call.func))
+        and not (keyword(call, "device") or keyword(call, "generator"))
+        and not re.match(
+            r"\.(to|cuda|numpy|item|tolist)\(", source.text[source.span(call)[1] :][:9]
+        )
+    ]
+    if factories and not spot.note.startswith("called from"):
+        for device in device_names(source, spot.statement):
+            edits = (source.add_argument(call, f"device={device}") for call in factories)
+            yield patch(f"Make it on {device}", *edits)
+    elif value and _can_be_moved(source, value):
+        for device in device_names(source, spot.statement):
+            yield patch(f"Move it to {device}", source.append(value, f".to({device})"))
+
+
+def _moved_at_use(spot: Spot) -> Iterator[Patch]:
+    source, known = spot.source, bound_before(spot.source, spot.statement)
+    suspects = []
+    for name in reads(source, _value_of(spot.statement) or spot.statement):
+        binding, operand = known.get(name.value), _operand(source, name)
+        value = getattr(binding, "value", None)
+        is_there = value and re.search(r"\.to\(|device|\.cuda\(", source.code(value))
+        if (
+            operand
+            and not is_there
+            and (binding or name.value == "self")
+            and "dev" not in name.value
+        ):
+            suspects.append((not isinstance(binding, cst.For), operand))
+    batch = [operand for is_other, operand in suspects if not is_other]
+    singles = [[operand] for _, operand in sorted(suspects, key=lambda suspect: suspect[0])]
+    for chosen in (*singles[: len(batch)], batch, *singles[len(batch) :]):
+        for device in (
+            device_names(source, spot.statement, source.code(chosen[0]))[:1] if chosen else ()
+        ):
+            moves = (source.append(operand, f".to({device})") for operand in chosen)
+            yield patch(f"Move {' and '.join(map(source.code, chosen))} to {device}", *moves)
+
+
+def _module_moved(spot: Spot) -> Iterator[Patch]:
+    source, known = spot.source, bound_before(spot.source, spot.statement)
+    for call in spot.find(cst.Call):
+        binding = known.get(call.func.value) if isinstance(call.func, cst.Name) else None
+        value = _value_of(binding) if binding else None
+        if binding and value and _can_be_moved(source, value):
+            for device in device_names(source, binding):
+                title = f"Move {source.code(call.func)} to {device}"
+                yield patch(title, source.append(value, f".to({device})"))
+
+
+def _back_to_the_cpu(context: PatchContext) -> Iterator[Patch]:
+    name = context.evidence["argument"]
+    for spot in context.spots(""):
+        for call in spot.find(cst.Call):
+            if callee(call) == context.evidence["call"].strip("_"):
+                argument = keyword(call, name) or next(iter(call.args[1:]), None)
+                if argument:
+                    yield patch(
+                        f"Pass {name} on the CPU", spot.source.append(argument.value, ".cpu()")
+                    )
+
+
+def _value_of(statement: cst.CSTNode) -> cst.BaseExpression | None:
+    gives = isinstance(statement, cst.Assign | cst.AnnAssign | cst.AugAssign | cst.Return)
+    return getattr(statement, "value", None) if gives else None
+
+
+def _can_be_moved(source: Source, value: cst.BaseExpression) -> bool:
+    """.to() would make a leaf that is trained into one that is not."""
+    is_tensor_like = isinstance(value, cst.Call | cst.BinaryOperation | cst.Subscript)
+    return is_tensor_like and not re.search(
+        r"requires_grad|Parameter\(|\.to\([^()]*\)$", source.code(value)
+    )
+
+
+def _operand(source: Source, name: cst.Name) -> cst.BaseExpression | None:
+    """The whole of x, batch["x"] or self.x, where it is computed with."""
+    node: cst.BaseExpression = name
+    while isinstance(above := source.parent(node), cst.Subscript | cst.Attribute):
+        if isinstance(above, cst.Attribute) and name.value != "self":
+            is_method = isinstance(source.parent(above), cst.Call)
+            return node if is_method and above.attr.value not in ("size", "dim", "to") else None
+        node = above
+    is_used = isinstance(
+        above, cst.Arg | cst.BinaryOperation | cst.Comparison | cst.ComparisonTarget
+    )
+    return node if is_used and source.code(node) != "self" else None
+
+
+def _feeds_a_loader(spot: Spot) -> bool:
+    source = spot.source
+    owner = source.enclosing(spot.statement, cst.ClassDef)
+    if _LOADS_DATA.search(source.code(spot.statement)) or (
+        owner and "__getitem__" in source.code(owner)
+    ):
+        return True
+    made = {n.value for t in getattr(spot.statement, "targets", ()) for n in reads(source, t)}
+    calls = source.walk(scope_of(source, spot.statement), cst.Call)
+    loaders = (call for call in calls if _LOADS_DATA.search(callee(call)))
+    return any(name.value in made for call in loaders for name in reads(source, call))

@@ -1,0 +1,106 @@
+"""Steers around what the target lacks: one call on the CPU, or one option left off."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+import libcst as cst
+
+from torchdoctor.repair.editing.context import PatchContext, Spot
+from torchdoctor.repair.editing.device_names import device_names
+from torchdoctor.repair.editing.edits import Edit, Patch, patch
+from torchdoctor.repair.editing.names import qualified, spelled
+from torchdoctor.repair.editing.source import Source, callee, keyword, receiver
+
+_COULD_BE_TENSORS = (cst.Name, cst.Attribute, cst.Call, cst.Subscript, cst.BinaryOperation)
+_FIELDS = ("values", "indices")
+
+
+def run_on_cpu(context: PatchContext) -> Iterator[Patch]:
+    if context.evidence.get("optimizer"):
+        yield from _not_fused(context)
+    name = context.evidence.get("call", "").strip("_")
+    layers = [
+        spot.source.code(target.target).rpartition(".")[2]
+        for spot in context.spots("the ")
+        for target in getattr(spot.statement, "targets", ())
+    ]
+    title = f"Run {name} on the CPU, and move its result back. This is slower"
+    for spot in context.spots("", "called here") if name else ():
+        calls = spot.find(cst.Call)
+        exact = [call for call in calls if callee(call) in (name, *layers)]
+        # torch.linalg.eig is called linalg_eig, and F.max_pool3d max_pool3d_with_indices.
+        akin = [call for call in calls if len(callee(call)) > 2 and callee(call) in name]
+        options = [list(_on_the_cpu(spot, call)) for call in exact or akin]
+        for together in zip(*options, strict=False):
+            yield patch(title, *together)
+        # The op can lie below another name, as _upsample_bilinear2d does below F.interpolate.
+        of_torch = (
+            c for c in reversed(calls) if qualified(spot.source, c.func).startswith("torch")
+        )
+        for call in of_torch if not (exact or akin) else ():
+            title = f"Run {callee(call)} on the CPU, and move its result back. This is slower"
+            yield from (patch(title, edits) for edits in islice(_on_the_cpu(spot, call), 2))
+
+
+def skip_autocast_on_mps(context: PatchContext) -> Iterator[Patch]:
+    for spot in context.spots("") if "limit" in context.evidence else ():
+        source = spot.source
+        for call in spot.find(cst.Call):
+            if (
+                callee(call) == "autocast"
+                and call.args
+                and isinstance(spot.statement, cst.WithItem)
+            ):
+                kind = source.code((keyword(call, "device_type") or call.args[0]).value)
+                nothing, importing = spelled(source, "contextlib.nullcontext")
+                edits = source.wrap(call, f'{nothing}() if {kind} == "mps" else ', "")
+                yield patch(
+                    "Leave autocast off on MPS, which then computes in float32", edits, importing
+                )
+
+
+def _not_fused(context: PatchContext) -> Iterator[Patch]:
+    for spot in context.spots():
+        for call in spot.find(cst.Call):
+            if fused := keyword(call, "fused"):
+                title = "Use the optimizer that is not fused. This is slower on CUDA"
+                yield patch(title, spot.source.replace(fused.value, "False"))
+
+
+def _on_the_cpu(spot: Spot, call: cst.Call) -> Iterator[list[Edit]]:
+    """Source does not show which arguments are tensors, so ever more of them are moved."""
+    source = spot.source
+    if named := keyword(call, "device"):
+        yield source.replace(named.value, '"cpu"') + _back(source, call, source.code(named.value))
+        return
+    owner = receiver(call)
+    is_method = owner and not qualified(source, owner) and source.code(owner) != "self"
+    given = [arg.value for arg in call.args if not (arg.keyword or arg.star)]
+    given = [
+        value
+        for value in ([owner] if is_method else []) + given
+        if isinstance(value, _COULD_BE_TENSORS)
+    ]
+    if not given:
+        return
+    first = source.code(given[0])
+    devices = (
+        [f"{first}.device"]
+        if "(" not in first and " " not in first
+        else device_names(source, spot.statement)
+    )
+    for device in devices[:2]:
+        for count in range(1, len(given) + 1):
+            moves = [edit for value in given[:count] for edit in source.append(value, ".cpu()")]
+            yield moves + _back(source, call, device)
+
+
+def _back(source: Source, call: cst.Call, device: str) -> list[Edit]:
+    above = source.parent(call)
+    if isinstance(above, cst.Subscript) or (
+        isinstance(above, cst.Attribute) and above.attr.value in _FIELDS
+    ):
+        return source.append(above, f".to({device})")
+    if isinstance(above, cst.Assign) and isinstance(above.targets[0].target, cst.Tuple):
+        return source.wrap(call, f"(part.to({device}) for part in ", ")")
+    return source.append(call, f".to({device})")

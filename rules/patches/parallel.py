@@ -1,0 +1,70 @@
+"""Cures for code behind DataParallel and DDP."""
+
+from collections.abc import Iterator
+
+import libcst as cst
+
+from torchdoctor.repair.editing.context import PatchContext, Spot
+from torchdoctor.repair.editing.device_names import input_names
+from torchdoctor.repair.editing.edits import Edit, Patch, patch
+from torchdoctor.repair.editing.source import callee, keyword, receiver, string_in
+
+
+def unwrap(context: PatchContext) -> Iterator[Patch]:
+    name = context.evidence["name"]
+    asks = [edit for spot in context.spots("", "and here") for edit in _unwrapped(spot, name)]
+    yield patch(f"Ask the unwrapped model for '{name}'", asks)
+
+
+def _unwrapped(spot: Spot, name: str) -> Iterator[Edit]:
+    owners = [node.value for node in spot.find(cst.Attribute) if node.attr.value == name]
+    for call in spot.find(cst.Call):
+        probes = callee(call) in ("hasattr", "getattr") and len(call.args) > 1
+        if probes and string_in(call.args[1].value) == name:
+            owners.append(call.args[0].value)
+    for owner in owners:
+        model = spot.source.code(owner)
+        if "(" not in model:  # it is evaluated twice
+            yield from spot.source.wrap(owner, "getattr(", f', "module", {model})')
+
+
+def reduce_loss(context: PatchContext) -> Iterator[Patch]:
+    title = "Average the loss over the GPUs. If your model sums its loss, write .sum()"
+    for spot in context.spots(""):
+        statement = spot.statement
+        if isinstance(statement, cst.Assign) and isinstance(statement.targets[0].target, cst.Name):
+            yield patch(title, spot.source.append(statement.value, ".mean()"))
+    reductions = []
+    for spot in context.spots():
+        for call in spot.find(cst.Call):
+            loss = receiver(call) if callee(call) in ("backward", "item") else None
+            if callee(call) in ("backward", "float") and len(call.args) == 1:
+                loss = call.args[0].value
+            reductions += spot.source.append(loss, ".mean()") if loss else []
+    yield patch(title, reductions)
+
+
+def device_from_input(context: PatchContext) -> Iterator[Patch]:
+    for spot in context.spots(""):
+        source = spot.source
+        asked = [
+            node.value
+            for node in spot.find(cst.Attribute)
+            if node.attr.value == "device" and "parameters()" in source.code(node.value)
+        ]
+        for name in input_names(source, spot.statement):
+            yield patch(f"Take the device from {name}", *(source.replace(n, name) for n in asked))
+
+
+def find_unused(context: PatchContext) -> Iterator[Patch]:
+    title = "Have DDP look for unused parameters. This slows each step, and they stay untrained"
+    for spot in context.spots():
+        for call in spot.find(cst.Call):
+            if callee(call) in ("DistributedDataParallel", "DDP"):
+                source, given = spot.source, keyword(call, "find_unused_parameters")
+                yield patch(
+                    title,
+                    source.replace(given.value, "True")
+                    if given
+                    else source.add_argument(call, "find_unused_parameters=True"),
+                )

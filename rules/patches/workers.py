@@ -1,0 +1,110 @@
+"""Cures for workers that are spawned."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+import libcst as cst
+
+from torchdoctor.repair.editing.context import PatchContext
+from torchdoctor.repair.editing.edits import Edit, Patch, lines_of, patch
+from torchdoctor.repair.editing.names import (
+    after_imports,
+    bindings,
+    is_free,
+    reads,
+    scope_of,
+    spelled,
+    start_of,
+    top_statement,
+)
+from torchdoctor.repair.editing.source import Source
+
+_DEFINITIONS = (cst.FunctionDef, cst.ClassDef)
+
+
+def add_main_guard(context: PatchContext) -> Iterator[Patch]:
+    for source, statement, _ in context.spots(""):
+        body: Sequence[cst.CSTNode] = source.module.body
+        last = body.index(top_statement(source, statement))
+        # What is defined, or what a definition reads, must still exist in a worker.
+        shared = {n.value for s in body if isinstance(s, _DEFINITIONS) for n in _globals(source, s)}
+        needed = {
+            top_statement(source, at) for n, at in bindings(source, source.module) if n in shared
+        }
+        first = last
+        while first and body[first - 1] not in needed and not _defines(source, body[first - 1]):
+            first -= 1
+        for start in (first, last):
+            yield patch("Run the script's work under a main guard", _guarded(source, body[start]))
+
+
+def _globals(source: Source, definition: cst.CSTNode) -> Iterator[cst.Name]:
+    for name in reads(source, definition):
+        if all(name.value != own for own, _ in bindings(source, scope_of(source, name))):
+            yield name
+
+
+def _defines(source: Source, statement: cst.CSTNode) -> bool:
+    kinds = (*_DEFINITIONS, cst.Import, cst.ImportFrom)
+    return any(next(source.walk(statement, kind), None) for kind in kinds)
+
+
+def _guarded(source: Source, first: cst.CSTNode) -> Iterator[Edit]:
+    start = start_of(source, first)
+    yield from source.insert(start, 'if __name__ == "__main__":\n', -1)
+    texts = (
+        *source.walk(source.module, cst.SimpleString),
+        *source.walk(source.module, cst.FormattedString),
+    )
+    in_a_string = {line for text in texts for line in source.lines(text)[1:]}
+    for number, line in enumerate(lines_of(source.text), 1):
+        at = source.line_start(number)
+        if at >= start and line.strip() and number not in in_a_string:
+            yield from source.insert(at, source.module.default_indent)
+
+
+def hoist_lambda(context: PatchContext) -> Iterator[Patch]:
+    for spot in context.spots("") if "lambda" in context.evidence.get("what", "") else ():
+        taken: list[str] = []
+        hoisted = [_hoisted(spot.source, function, taken) for function in spot.find(cst.Lambda)]
+        for chosen in (*([edits] for edits in hoisted), hoisted):
+            yield patch("Define the function at the top level, where a worker finds it", *chosen)
+
+
+def _hoisted(source: Source, function: cst.Lambda, taken: list[str]) -> list[Edit]:
+    params = function.params
+    if params.star_kwarg or params.kwonly_params or isinstance(params.star_arg, cst.Param):
+        return []
+    own = [param.name.value for param in (*params.posonly_params, *params.params)]
+    top = top_statement(source, function)
+    around = [scope for scope in source.ancestors(function) if isinstance(scope, cst.FunctionDef)]
+    captured = {name for scope in around for name, _ in bindings(source, scope)}
+    # A worker does not run the block that holds it, if that is the main guard.
+    captured |= {n for n, at in bindings(source, source.module) if top_statement(source, at) is top}
+    free = dict.fromkeys(n.value for n in reads(source, function.body) if n.value not in own)
+    bound = {name: name for name in free if name in captured}
+    defaults = {p.name.value: source.code(p.default) for p in params.params if p.default}
+    name = _name_for(source, function, taken)
+    header = f"def {name}({', '.join([*own, *bound])}):\n{source.module.default_indent}return "
+    body = source.code(function.body).replace(source.newline, "\n")
+    body = f"({body})" if "\n" in body else body
+    if isinstance(top, _DEFINITIONS):
+        edits = source.insert(start_of(source, top), f"{header}{body}\n\n\n", -3)
+    else:  # above any main guard that another patch adds
+        edits = source.insert(after_imports(source), f"\n\n{header}{body}\n\n", -2)
+    if not (bound or defaults):
+        return edits + source.replace(function, name)
+    partial, importing = spelled(source, "functools.partial")
+    arguments = ", ".join(f"{key}={value}" for key, value in (defaults | bound).items())
+    return edits + importing + source.replace(function, f"{partial}({name}, {arguments})")
+
+
+def _name_for(source: Source, function: cst.Lambda, taken: list[str]) -> str:
+    above = source.parent(function)
+    role = above.keyword if isinstance(above, cst.Arg) else None
+    target = above.targets[0].target if isinstance(above, cst.Assign) else role
+    stem = source.code(target).rpartition(".")[2] if target else ""
+    stem = f"_{stem if stem.isidentifier() else f'function_of_line_{source.lines(function).start}'}"
+    names = (stem + (f"_{count}" if count > 1 else "") for count in itertools.count(1))
+    taken.append(next(name for name in names if is_free(source, name) and name not in taken))
+    return taken[-1]

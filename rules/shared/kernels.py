@@ -1,0 +1,164 @@
+"""What a CUDA GPU or a CPU cannot compute, for the rules that share those faults."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from torchdoctor.advice.commands import install_fix
+from torchdoctor.facts import Environment, Finding, Fix, Target, Trace
+from torchdoctor.knowledge import kernels
+from torchdoctor.knowledge.arches import arch_name
+
+from .findings import distinct, grouped, line_of, located, observed_error, unless_caught
+
+
+def missing_dtypes(
+    rule: str, environment: Environment, target: Target, trace: Trace
+) -> Iterator[Finding]:
+    """One finding for each dtype, since every layer of a model fails for the same reason."""
+    build = target.torch
+    if build is None:
+        return
+    lacking = kernels.lacking(target.kind, build.minor)
+    seen = [
+        i
+        for i in trace.saw("kernel_dtype")
+        if i.details["dtype"] in lacking.get(i.details["call"], ())
+    ]
+    for group in grouped(seen, lambda incident: incident.details["dtype"]):
+        first, dtype = group[0], group[0].details["dtype"]
+        calls = list(dict.fromkeys(incident.details["call"] for incident in group))
+        fixes = [Fix("advice", f"Compute this in float32 on {target.kind}: cast with .float()")]
+        arrivals = [kernels.first_with(target.kind, call, dtype, build.minor) for call in calls]
+        if all(arrivals):
+            newest = max(filter(None, arrivals))
+            another = target.virtual or build is not environment.torch
+            fixes.append(
+                install_fix(
+                    f"Use torch {newest} or newer",
+                    environment,
+                    [f"torch>={newest}"],
+                    elsewhere=another,
+                )
+            )
+        sure = kernels.was_measured(build.minor)
+        finding = Finding(
+            rule,
+            "error" if sure else "warning",
+            "derived" if sure else "suspected",
+            f"torch {build.release} has no {dtype} kernel on {target.kind} for {', '.join(calls)}.",
+            evidence={"dtype": dtype, "calls": calls, "torch": build.version},
+            fixes=tuple(fixes),
+            raises=True,
+        )
+        finding = unless_caught(finding, first.site, "RuntimeError", "NotImplementedError")
+        yield located(
+            finding,
+            (first.site, "called here"),
+            (first.made, f"made {dtype} here"),
+            *((i.site, "and here") for i in group),
+        )
+
+
+def bfloat16_autocast(rule: str, target: Target, trace: Trace) -> Iterator[Finding]:
+    gpu, build = target.gpu, target.torch
+    if not (gpu and build and gpu.capability and gpu.capability < kernels.NATIVE_BFLOAT16):
+        return
+    uses = [
+        u for u in trace.autocasts if u.enabled and (u.device_type, u.dtype) == ("cuda", "bfloat16")
+    ]
+    refused = build.minor < kernels.EMULATES_BFLOAT16
+    effect = (
+        f"torch {build.release} refuses this autocast"
+        if refused
+        else "it is emulated, which is slow"
+    )
+    for use, *_ in grouped(uses, lambda use: line_of(use.site)):
+        finding = Finding(
+            rule,
+            "error" if refused else "note",
+            "derived",
+            f"{gpu.name} ({arch_name(gpu.capability)}) has no bfloat16, so {effect}.",
+            evidence={"dtype": "bfloat16", "torch": build.version},
+            fixes=(Fix("advice", "Use float16 with a GradScaler on GPUs before sm_80"),),
+            raises=refused,
+        )
+        yield located(unless_caught(finding, use.site, "RuntimeError"), (use.site, "entered here"))
+
+
+def scaled_half_gradients(rule: str, trace: Trace) -> Iterator[Finding]:
+    for incident in distinct(trace.saw("scaler_half"))[:1]:
+        dtype = incident.details["dtype"]
+        advice = "Keep the trained weights in float32, and let autocast do the casting"
+        more = ["Leave the GradScaler out: bfloat16 needs none"] * (dtype == "bfloat16")
+        finding = observed_error(
+            rule, f"GradScaler cannot unscale {dtype} gradients.", incident, advice, *more
+        )
+        yield located(finding, (incident.site, "unscaled here"))
+
+
+def attention_without_back_end(rule: str, target: Target, trace: Trace) -> Iterator[Finding]:
+    capability = target.gpu.capability if target.gpu else None
+    for incident in distinct(trace.saw("attention")) if capability else ():
+        found = incident.details
+        obstacles = {
+            name: capability
+            and kernels.attention_obstacle(name, capability, found["dtype"], found["masked"])
+            for name in found["enabled"]
+        }
+        if all(obstacles.values()):
+            reasons = ", and ".join(f"{name} {why}" for name, why in obstacles.items())
+            message = (
+                f"No attention back end that is left on can run this on {target.name}: {reasons}."
+            )
+            finding = observed_error(
+                rule,
+                message,
+                incident,
+                "Allow SDPBackend.MATH and EFFICIENT_ATTENTION too, so that torch can choose",
+            )
+            finding = unless_caught(
+                replace(finding, confidence="derived"), incident.site, "RuntimeError"
+            )
+            yield located(finding, (incident.site, "called here"))
+
+
+def half_ffts(rule: str, trace: Trace) -> Iterator[Finding]:
+    for incident in distinct(trace.saw("half_fft")):
+        sizes = "x".join(map(str, incident.details["sizes"]))
+        message = (
+            f"cuFFT takes float16 only where each size is a power of two, and this is {sizes}."
+        )
+        finding = replace(
+            observed_error(rule, message, incident, "Cast the signal with .float()"),
+            confidence="derived",
+        )
+        yield located(
+            unless_caught(finding, incident.site, "RuntimeError"), (incident.site, "called here")
+        )
+
+
+def refused_fused_optimizers(
+    rule: str, environment: Environment, target: Target, trace: Trace
+) -> Iterator[Finding]:
+    for incident in distinct(trace.saw("fused")):
+        device = incident.details["device"]
+        first = kernels.FUSED_OPTIMIZERS.get(device)
+        if target.torch and first and target.torch.minor < first:
+            message = (
+                f"{incident.details['optimizer']}(fused=True) takes parameters on {device} only "
+                f"from torch {first} on."
+            )
+            advice = (
+                "Leave fused out"
+                if device == target.kind
+                else "Move the model before the optimizer is made"
+            )
+            finding = observed_error(rule, message, incident, advice)
+            another = target.virtual or target.torch is not environment.torch
+            upgrade = install_fix(
+                f"Use torch {first} or newer", environment, [f"torch>={first}"], elsewhere=another
+            )
+            finding = replace(finding, confidence="derived", fixes=(*finding.fixes, upgrade))
+            yield located(
+                unless_caught(finding, incident.site, "RuntimeError"), (incident.site, "made here")
+            )

@@ -1,0 +1,40 @@
+"""Scans a snippet whose comments say what is expected: `# error`, `# warning` or `# note`."""
+
+import re
+import textwrap
+
+from packaging.version import Version
+
+from torchdoctor.collect.source import Reader
+from torchdoctor.collect.targets import parse_device, resolve_target
+from torchdoctor.commands.scan import judge
+from torchdoctor.facts import Environment, Interpreter, Platform
+from torchdoctor.rules.source import mps
+
+HEADER = "import sys, os, torch, numpy as np, torch.nn.functional as F; from torch import nn"
+
+
+def judged(file, device="mps", torch="2.7.1", system="Linux", python="3.12"):
+    environment = Environment(Interpreter("python", Version(python)), Platform(system, "x86_64"))
+    target = resolve_target(parse_device(device), environment, Version(torch))
+    return judge(environment, target, [Reader(mps.watched(target)).read(str(file))], "error")
+
+
+def expect(folder, source, rule=None, name="script.py", **setting):
+    # Only where it is used, as the word alone makes the scan look closer.
+    loader = "; from torch.utils.data import DataLoader" * ("DataLoader" in source)
+    text = f"{HEADER}{loader}\n{textwrap.dedent(source)}"
+    (folder / name).write_text(text, encoding="utf-8")
+    report = judged(folder / name, **setting)
+    marks = (re.search(r"# (error|warning|note)$", line) for line in text.split("\n"))
+    assert not [skip.reason for skip in report.skipped if skip.blocking]
+    assert {(f.location.line, f.severity) for f in report.findings} == {
+        (number, mark[1]) for number, mark in enumerate(marks, 1) if mark
+    }, text
+    assert {finding.rule for finding in report.findings} <= {rule}
+    return report
+
+
+def snippets(text):
+    """They are parted by blank lines."""
+    return textwrap.dedent(text).strip().split("\n\n")
