@@ -8,11 +8,10 @@ from packaging.version import Version
 
 from ..facts import Change, Environment, Fix, Gpu, Target, minor_of
 from ..knowledge import arches, builds, companions, gpus, mps_limits, mps_ops
+from ..knowledge.backends import backend_of
 from ..knowledge.builds import Variant
 from ..knowledge.packages import Release
 from .commands import install_fix
-
-_LINUX = "linux-x86_64"
 
 
 def cuda_build_fix(environment: Environment, target: Target) -> Fix:
@@ -67,7 +66,9 @@ def serving_builds(
 ) -> Iterator[tuple[Version, Variant]]:
     """The same release, then the last patch of each newer one, and only then older ones."""
     platform = (
-        _LINUX if elsewhere and any(t.virtual for t in targets) else environment.platform.wheel_key
+        builds.LINUX
+        if elsewhere and any(t.virtual for t in targets)
+        else environment.platform.wheel_key
     )
     judged = (targets[0].torch if elsewhere else None) or environment.torch
     current = judged.release if judged else builds.releases()[-1]
@@ -103,7 +104,9 @@ class _Needs:
         build = environment.torch
         has_gpu_code = bool(build and (build.cuda or build.hip))
         asked = [
-            t for t in targets if t.kind == "cuda" and (elsewhere or has_gpu_code or not t.virtual)
+            t
+            for t in targets
+            if backend_of(t).has_own_build and (elsewhere or has_gpu_code or not t.virtual)
         ]
         self._gpus = [target.gpu for target in asked if target.gpu]
         here = not (elsewhere and all(target.virtual for target in targets))
@@ -132,7 +135,9 @@ class _Needs:
             variant.cuda and self._driver and gpus.is_newer_than_driver(variant.cuda, self._driver)
         )
         toolkit = variant.cuda or variant.name.removeprefix("rocm").replace("cpu", "0")
-        usual = builds.variant(release, _LINUX)  # what most companions and extensions are built for
+        usual = builds.variant(
+            release, builds.LINUX
+        )  # what most companions and extensions are built for
         return (
             bool(usual and usual.name == variant.name),
             not ahead,

@@ -1,54 +1,32 @@
 """Resolves --device, --torch and --macos against the examined machine."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from packaging.version import InvalidVersion, Version
 
 from ..base.errors import UsageError, did_you_mean
-from ..facts import Capacity, DeviceKind, Environment, Gpu, Target, TorchBuild, minor_of
+from ..facts import Capacity, Environment, Target, TorchBuild, minor_of
 from ..knowledge import builds, gpus
+from ..knowledge.backends import BACKENDS, Device
 from ..knowledge.memory import shown_size
-
-_LINUX = "linux-x86_64"
-_MOST_GPUS = 64
-
-
-@dataclass(frozen=True)
-class Device:
-    """A --device flag, before it meets a machine."""
-
-    name: str
-    kind: DeviceKind
-    index: int = 0
-    gpus: tuple[Gpu, ...] = ()  # of a named, virtual machine
-    capacity: Capacity | None = None
 
 
 def parse_device(text: str) -> Device:
+    """Reads one --device."""
     name = text.strip().lower()
-    if name == "cpu":
-        return Device(name, "cpu")
-    if name in ("mps", "mps:0"):
-        return Device("mps", "mps")
-    if match := re.fullmatch(r"cuda|(?:cuda:)?(\d{1,2})", name):
-        return Device(name, "cuda", int(match[1] or 0))
-    counted = re.fullmatch(r"(\d{1,4})\s*x\s*(.+)", name)
-    count, model = (int(counted[1]), counted[2]) if counted else (1, name)
-    arch = re.fullmatch(r"sm_?([3-9]|1\d)(\d)", model)
-    gpu = Gpu(model, (int(arch[1]), int(arch[2]))) if arch else gpus.find_gpu(model)
-    if gpu is None:
-        hint = did_you_mean(model, ["cpu", "cuda", "mps", *gpus.aliases()])
-        raise UsageError(
-            f"--device: unknown device '{text}'.{hint} "
-            "Use cpu, mps, cuda, a GPU such as a100, or an arch such as sm_80."
-        )
-    if not 1 <= count <= _MOST_GPUS:
-        raise UsageError(f"--device: '{text}' must count from 1 to {_MOST_GPUS} GPUs.")
-    return Device(name, "cuda", gpus=(gpu,) * count, capacity=gpus.capacity_of(model))
+    if device := next(filter(None, (backend.parse(name) for backend in BACKENDS)), None):
+        return device
+    known = [spelling for backend in BACKENDS for spelling in backend.spellings()]
+    hint = did_you_mean(re.sub(r"^\d+\s*x\s*", "", name), known)
+    raise UsageError(
+        f"--device: unknown device '{text}'.{hint} Use {', '.join(b.name for b in BACKENDS)}, "
+        "a GPU such as a100, or an arch such as sm_80."
+    )
 
 
 def parse_version(flag: str, text: str | None, example: str) -> Version | None:
+    """Reads a flag that takes a version."""
     try:
         return None if text is None else Version(text)
     except InvalidVersion:
@@ -65,17 +43,6 @@ def parse_memory(text: str | None) -> int | None:
     return int(float(size[1]) * 1024 ** "bkmgt".index(size[2]))
 
 
-def best_device(environment: Environment) -> Device:
-    platform = environment.platform
-    hip = bool(environment.torch and environment.torch.hip)
-    # Most AMD GPUs are a processor's own graphics, which nobody means to train on.
-    if any(hip or not gpu.gfx for gpu in environment.gpus):
-        return Device("cuda", "cuda")
-    if platform.is_mac and (platform.machine == "arm64" or platform.rosetta):
-        return Device("mps", "mps")
-    return Device("cpu", "cpu")
-
-
 def resolve_target(
     device: Device,
     environment: Environment,
@@ -84,6 +51,7 @@ def resolve_target(
     local: bool = False,
     memory: int | None = None,
 ) -> Target:
+    """The device as it is judged on this machine, or as a virtual one."""
     target = _resolve(device, environment, torch, macos, local)
     if memory is None:
         return replace(target, capacity=_known_capacity(device, target, environment))
@@ -99,7 +67,10 @@ def _known_capacity(device: Device, target: Target, environment: Environment) ->
     if target.virtual:
         return device.capacity
     if environment.origin != "recorded":
-        if target.kind != "mps" or not environment.platform.is_mac:
+        if (
+            not device.backend.shares_memory
+            or environment.platform.system not in device.backend.systems
+        ):
             return None
         import psutil  # a static check has no other use for it
 
@@ -117,48 +88,20 @@ def _resolve(
     macos: Version | None,
     local: bool,
 ) -> Target:
-    named = bool(device.gpus)
-    virtual = not local and (named or (device.kind == "mps" and not environment.platform.is_mac))
+    backend, named = device.backend, bool(device.gpus)
+    virtual = not local and backend.is_virtual(device, environment)
     build = environment.torch if torch is None else _requested_build(torch, environment, named)
-    target = Target(device.name, device.kind, virtual, build, device.gpus, device.index)
+    target = Target(
+        device.name, backend.kind, virtual, build, device.gpus, device.index, backend=backend.name
+    )
     if not virtual:
-        target = _on_this_machine(target, environment)
+        target = backend.on_machine(target, environment)
         # A real step would speak for the installed torch alone.
         return target if build is environment.torch else replace(target, present=False)
-    if device.kind == "mps":
-        assumed = f"macOS {macos}" if macos else "the newest macOS (see --macos)"
-        return replace(target, macos=macos, assumptions=(f"An Apple-silicon Mac with {assumed}.",))
-    if build is None or build.cuda or (torch is not None and torch.local):
-        return target
-    default = builds.cuda_build(build.release, _LINUX)
-    if default is None:
-        default = replace(build, installed=False, verified=False)
-    return replace(target, torch=default)
-
-
-def _on_this_machine(target: Target, environment: Environment) -> Target:
-    probe = environment.probe
-    usable = bool(probe and not probe.failure)
-    if target.kind == "cpu":
-        return replace(target, present=usable)
-    if target.kind == "mps":
-        present = bool(probe and probe.mps_available)
-        return replace(target, macos=environment.platform.macos, present=present)
-    if not target.gpus:
-        present = bool(probe and target.index < probe.cuda_devices)
-        return replace(target, gpus=environment.gpus, present=present)
-    # A named GPU under --local: it must be among this machine's own.
-    alike = [i for i, gpu in enumerate(environment.gpus) if _same_model(gpu, target.gpus[0])]
-    if len(alike) < len(target.gpus):
-        return replace(target, gpus=())
-    present = bool(probe and probe.cuda_devices)
-    return replace(target, gpus=environment.gpus, index=alike[0], present=present)
-
-
-def _same_model(real: Gpu, wanted: Gpu) -> bool:
-    if wanted.name.startswith("sm"):
-        return real.capability == wanted.capability
-    return gpus.alias_of(real.name) == gpus.alias_of(wanted.name)
+    if build and not (backend.is_built_in(build) or (torch and torch.local)):
+        unknown = replace(build, installed=False, verified=False)
+        target = replace(target, torch=backend.default_build(build.release) or unknown)
+    return backend.as_virtual(target, macos)
 
 
 def _requested_build(torch: Version, environment: Environment, named_gpu: bool) -> TorchBuild:
@@ -168,7 +111,7 @@ def _requested_build(torch: Version, environment: Environment, named_gpu: bool) 
     release = _known_release(torch, installed)
     platform = environment.platform.wheel_key
     if named_gpu and (environment.platform.is_mac or not torch.local):
-        platform = _LINUX
+        platform = builds.LINUX
     if torch.local and not re.fullmatch(r"cpu|cu\d{2,3}", torch.local):
         raise UsageError(f"--torch: '+{torch.local}' is neither +cpu nor a CUDA build like +cu124.")
     own_ops = installed.mps_ops if installed and installed.minor == minor_of(release) else None

@@ -13,11 +13,11 @@ from ..collect.cluster.place import Place
 from ..collect.machine.environment import read_environment
 from ..collect.machine.imports import import_libraries
 from ..collect.machine.probe import probe_torch
-from ..collect.targets import Device
 from ..engine.judge import judge, load_rules
 from ..facts import Environment, Finding, Report, Section, Skipped, TargetReport
 from ..facts.finding import SEVERITIES
 from ..facts.node import Node, hosts_of, named, ranks_of
+from ..knowledge.backends import Device
 from .pipeline import report_on
 from .request import Request
 
@@ -44,8 +44,8 @@ def attend(place: Place, request: Request, stop: threading.Event) -> Meeting:
 
 
 def check_machine(machine: Environment, place: Place, request: Request) -> Checkup:
-    on_gpu = not request.devices or any(device.kind == "cuda" for device in request.devices)
-    tried = {d.index for d in _devices(machine, place, request) if d.kind == "cuda" and not d.gpus}
+    on_gpu = not request.devices or any(device.backend.is_numbered for device in request.devices)
+    tried = {d.index for d in _devices(machine, place, request) if d.is_local_gpu(False)}
     machine = probe_torch(machine, request.timeout, tried or [_own_gpu(machine, place)] * on_gpu)
     machine = import_libraries(machine, False, request.timeout, lambda _: None)
     report = report_on(machine, replace(request, devices=_devices(machine, place, request)))
@@ -62,9 +62,13 @@ def check_machine(machine: Environment, place: Place, request: Request) -> Check
 def _devices(machine: Environment, place: Place, request: Request) -> list[Device]:
     """A plain `cuda` is this rank's own GPU."""
     index = _own_gpu(machine, place)
-    own = Device(f"cuda:{index}" if index >= max(len(machine.gpus), 1) else "cuda", "cuda", index)
-    asked = request.with_devices_for(machine).devices
-    return [own if device.name == "cuda" else device for device in asked]
+    suffix = f":{index}" if index >= max(len(machine.gpus), 1) else ""
+    return [
+        Device(device.name + suffix, device.backend, index)
+        if device.backend.is_numbered and device.name == device.backend.kind
+        else device
+        for device in request.with_devices_for(machine).devices
+    ]
 
 
 def _own_gpu(machine: Environment, place: Place) -> int:

@@ -18,7 +18,7 @@ def probed(environment: Environment, request: Request, progress: Progress) -> En
 
     progress("Importing torch")
     devices = request.with_devices_for(environment).devices
-    real = [d.index for d in devices if d.kind == "cuda" and (request.local or not d.gpus)]
+    real = [d.index for d in devices if d.is_local_gpu(request.local)]
     return probe_torch(environment, request.timeout, real)
 
 

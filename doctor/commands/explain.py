@@ -8,12 +8,13 @@ from torchdoctor.rules.signs.verdict import Explanation, explain, quoted
 
 from ..base.errors import UsageError
 from ..collect.log import read_log
-from ..collect.log.machine import device_of, machine_of
+from ..collect.log.machine import backend_in, machine_of
 from ..collect.log.versions import versions_by_rank
-from ..collect.targets import Device, best_device, resolve_target
+from ..collect.targets import resolve_target
 from ..engine.judge import judge, load_rules
 from ..facts import Environment, Finding, Platform, Report, Section, Skipped, TargetReport
 from ..facts.log import Complaint, Log
+from ..knowledge.backends import Device, best_device
 from ..repair.plan import with_plan
 from .examine import read_recorded
 from .request import Request
@@ -53,13 +54,15 @@ def report_on_log(log: Log, recorded: Environment | None, request: Request) -> R
 
 def _device(log: Log, environment: Environment, request: Request) -> tuple[Device, Environment]:
     """A log has one device. The flags only add what it leaves unsaid."""
-    kind = device_of(log)
-    named = next((device for device in request.devices if kind in (None, device.kind)), None)
-    device = named or (Device(kind, kind) if kind else best_device(environment))
-    if not (named or kind) and device.kind == "cpu":
-        device = Device("unknown device", "cpu")
+    seen = backend_in(log)
+    named = next((device for device in request.devices if seen in (None, device.backend)), None)
+    device = named or (Device(seen.kind, seen) if seen else best_device(environment))
+    if not (named or seen) and device.backend.is_host:
+        device = replace(device, name="unknown device")
     platform = environment.platform
-    if not platform.system and (device.kind == "mps" or (request.macos and kind != "cuda")):
+    only_on_macs = device.backend.systems == ("Darwin",)
+    may_be_a_mac = request.macos and (seen is None or "Darwin" in seen.systems)
+    if not platform.system and (only_on_macs or may_be_a_mac):
         platform = Platform("Darwin", "arm64")
     if platform.is_mac:
         platform = replace(platform, macos=request.macos or platform.macos)

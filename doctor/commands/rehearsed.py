@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..collect.rehearsal.options import RehearsalOptions
-from ..collect.targets import Device
 from ..facts import Environment, Probe, Target, Trace
+from ..knowledge.backends import Device, backend_of
 from .examine import examine, probed, read_recorded, with_libraries
 from .request import Progress, Request
 
@@ -130,7 +130,7 @@ def _opens_a_device(request: Request, here: Environment) -> bool:
     if build and not (build.cuda or build.hip or here.platform.is_mac):
         return False
     targets = request.targets(here)
-    return not request.devices or not all(t.virtual or t.kind == "cpu" for t in targets)
+    return not request.devices or not all(t.virtual or backend_of(t).is_host for t in targets)
 
 
 def _is_examined(executable: str, here: Environment) -> bool:

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Literal
 from packaging.version import Version
 
 from ..collect.rehearsal.options import RehearsalOptions
-from ..collect.targets import Device, best_device, resolve_target
+from ..collect.targets import resolve_target
 from ..engine.policy import Policy
 from ..facts import Environment, FailOn, Target
+from ..knowledge.backends import Device, best_device
 
 if TYPE_CHECKING:
     from ..collect.rehearsal.model_request import ModelRequest

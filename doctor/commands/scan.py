@@ -9,11 +9,11 @@ from torchdoctor.rules.source import CHECKS, Case, devices, mps
 from ..base.paths import shown_path
 from ..collect.source import Reader
 from ..collect.source.files import Found, find_files
-from ..collect.targets import best_device
 from ..facts import Environment, FailOn, Report, Section, Skipped, Target, TargetReport
 from ..facts.finding import SEVERITIES
 from ..facts.source import Source
 from ..knowledge import builds
+from ..knowledge.backends import best_device
 from .request import Request
 
 SCAN = "scan"
@@ -40,7 +40,7 @@ def _settled(request: Request) -> tuple[Environment, Request]:
     else:
         from ..collect.machine.surroundings import read_surroundings
 
-        is_real = (d.kind == "cuda" and (request.local or not d.gpus) for d in request.devices)
+        is_real = (d.is_local_gpu(request.local) for d in request.devices)
         environment = read_surroundings(request.python, not request.devices or any(is_real))
     assumed = list(environment.assumptions)
     if not request.devices:

@@ -1,14 +1,13 @@
 """The device that is judged."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 from packaging.version import Version
 
 from .environment import Gpu, TorchBuild
 from .memory import Capacity
 
-DeviceKind = Literal["cpu", "cuda", "mps"]
+DeviceKind = str  # torch's device type
 
 
 @dataclass(frozen=True)
@@ -23,6 +22,7 @@ class Target:
     present: bool = False  # the installed torch can open it on this machine
     assumptions: tuple[str, ...] = ()
     capacity: Capacity | None = None  # where the GPUs do not give it, or not all of it
+    backend: str = ""  # its name in knowledge.backends, where that is not the kind
 
     @property
     def gpu(self) -> Gpu | None:

@@ -10,6 +10,7 @@ from ..facts import TorchBuild, minor_of
 from . import table
 
 FIRST_WITH_MPS = Version("1.12")
+LINUX = "linux-x86_64"  # the platform of a virtual GPU
 
 
 @dataclass(frozen=True)

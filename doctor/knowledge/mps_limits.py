@@ -36,13 +36,20 @@ class Limit:
 
 
 @cache
-def limits(rule: str) -> list[Limit]:
+def limits(rule: str | None = None) -> list[Limit]:
+    """Those of one rule, or all."""
     names = {field.name for field in fields(Limit)}
     return [
         Limit(**{key: value for key, value in row.items() if key in names})
         for row in table("mps_limits")["limits"]
-        if row["rule"] == rule
+        if rule in (None, row["rule"])
     ]
+
+
+@cache
+def in_force(minor: Version, macos: Version | None) -> list[Limit]:
+    """The rows that hold for this release of torch, on this macOS."""
+    return [limit for limit in limits() if limit.holds(minor, macos)]
 
 
 def minimum_macos(minor: Version) -> Version | None:

@@ -53,9 +53,9 @@ def bar(fit: Fit) -> list[tuple[str, str]]:
 
 
 def _note(fit: Fit) -> str | None:
-    if fit.kind == "cuda" and fit.capacity:
+    if fit.backend.context_bytes and fit.capacity:
         return (
-            f"Allow besides {shown_size(fit.context)} for the CUDA context and "
+            f"Allow besides {shown_size(fit.backend.context_bytes)} for the CUDA context and "
             f"{shown_size(fit.allocator)} for the allocator."
         )
     if fit.working_set:
@@ -72,7 +72,7 @@ def memory_data(part: TargetReport) -> dict[str, Any] | None:
         "peak_bytes": fit.use.peak,
         **{f"{name}_bytes": size for name, size in fit.use.parts.items()},
         "capacity_bytes": fit.capacity and fit.capacity.size,
-        "context_allowance_bytes": fit.context,
+        "context_allowance_bytes": fit.backend.context_bytes,
         "allocator_allowance_bytes": fit.allocator,
         "working_set_bytes": fit.working_set,
         "batch": fit.use.batch,

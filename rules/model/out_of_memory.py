@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from torchdoctor.facts import Capacity, Finding, Rule, Skipped, Target, Trace
-from torchdoctor.knowledge.memory import Fit, fullest, room_for_tensors, shown_size
+from torchdoctor.knowledge.memory import Fit, fullest, shown_size
 from torchdoctor.rules.shared.findings import located
 from torchdoctor.rules.shared.savings import savings
 
@@ -18,10 +18,10 @@ def check(target: Target, trace: Trace) -> Iterator[Finding | Skipped]:
     capacity, use = fit.capacity, fit.use
     if capacity is None:
         reason = f"Whether it fits was not judged, as the memory of {target.name} is not known."
-        matters = target.kind != "cpu" or trace.shapes_only
+        matters = not fit.backend.is_host or trace.shapes_only
         yield Skipped(ID, f"{reason} Pass --memory.", applies=matters)
         return
-    if use.peak <= room_for_tensors(target.kind, capacity.size):
+    if use.peak <= fit.backend.room_for_tensors(capacity.size):
         if trace.sizes_guessed:
             yield Skipped(
                 ID, "Memory suffices for the guessed input sizes. Pass yours with --input."
@@ -91,7 +91,8 @@ def _margin(fit: Fit, capacity: Capacity) -> str | None:
     if fit.working_set:
         return f"macOS gives the GPU about {shown_size(fit.working_set)}, and swaps beyond that."
     return (
-        f"That leaves too little for the CUDA context (about {shown_size(fit.context)}) "
+        "That leaves too little for the CUDA context "
+        f"(about {shown_size(fit.backend.context_bytes)}) "
         f"and the allocator (about {shown_size(fit.allocator)})."
     )
 

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from torchdoctor.facts import Capacity, Fix, Target
 from torchdoctor.knowledge import gpus, kernels
-from torchdoctor.knowledge.memory import GIB, Fit, room_for_tensors, shown_size
+from torchdoctor.knowledge.backends import backend_of
+from torchdoctor.knowledge.memory import GIB, Fit, shown_size
 
 _WORTHWHILE = 0.95  # of the peak
 _MOST_NAMED = 3
@@ -36,10 +37,10 @@ def savings(fit: Fit, capacity: Capacity, target: Target, batch_is_known: bool) 
 
 def _smaller_batch(fit: Fit, capacity: Capacity) -> Iterator[Saving]:
     use = fit.use
-    for room in (room_for_tensors(fit.kind, capacity.size), capacity.size):
+    for room in (fit.backend.room_for_tensors(capacity.size), capacity.size):
         batch = bisect.bisect_right(range(1, use.batch or 0), room, key=use.peak_at)
         if batch and use.peak > room:
-            spare = "" if room < capacity.size or fit.kind == "cpu" else ", with nothing to spare"
+            spare = "" if room < capacity.size or fit.backend.is_host else ", with nothing to spare"
             title = (
                 f"Lower the batch from {use.batch} to {batch}, the largest that fits: "
                 f"{shown_size(use.peak_at(batch))}{spare}. Accumulate gradients to make up for it"
@@ -58,7 +59,7 @@ def _smaller_tensors(fit: Fit, capacity: Capacity, target: Target) -> Iterator[S
     )
     for key, way, peak in ways:
         if peak and peak < use.peak * _WORTHWHILE:
-            suffices = peak <= room_for_tensors(fit.kind, capacity.size)
+            suffices = peak <= fit.backend.room_for_tensors(capacity.size)
             verdict = "" if suffices else ", which is not enough by itself"
             title = (
                 f"{way}: it saves about {shown_size(use.peak - peak)} "
@@ -71,9 +72,9 @@ def _larger_gpu(fit: Fit) -> Iterator[Saving]:
     enough = [
         (size, name)
         for name, size in gpus.worth_moving_to()
-        if fit.use.peak <= room_for_tensors("cuda", size)
+        if fit.use.peak <= backend_of("cuda").room_for_tensors(size)
     ]
-    if enough and fit.kind != "cpu":
+    if enough and not fit.backend.is_host:
         least = min(size for size, _ in enough)
         names = [name for size, name in enough if size == least][:_MOST_NAMED]
         title = f"Use the smallest known GPU that would do, with {least // GIB} GiB: "

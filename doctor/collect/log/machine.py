@@ -7,9 +7,10 @@ from dataclasses import replace
 from packaging.version import Version
 
 from ...base.errors import UsageError
-from ...facts import DeviceKind, Environment, Gpu, Interpreter, Package, Platform, Shell, TorchBuild
+from ...facts import Environment, Gpu, Interpreter, Package, Platform, Shell, TorchBuild
 from ...facts.log import Log
 from ...knowledge import gpus
+from ...knowledge.backends import BACKENDS, Backend
 from ...knowledge.libraries import is_known
 from ..machine.inferred_build import build_from_packages, markers_of, with_declared
 from ..recorded.pasted import read_pasted
@@ -22,11 +23,6 @@ _SYSTEMS = {
     "Windows": r"\b[A-Za-z]:[\\/]\w|\\site-packages\\|WinError|\.dll\b",
     "Darwin": r"(?<!/mnt/c)/Users/|/opt/homebrew/|/Library/|\.dylib\b|-darwin\.so|\bMPS\b",
     "Linux": r"/home/|/root/|linux-gnu|/dist-packages/|/opt/conda/|/content/|\.so\.\d",
-}
-_DEVICES: dict[DeviceKind, str] = {
-    "mps": r"(?i)\bmps(?:\b|[A-Z_])",
-    "cuda": r"(?i)cuda|cudnn|cublas|nccl|nvidia|libnv|\bHIP\b|\bGPUs?\b|in replica|DataParallel",
-    "cpu": r'_cpu_?"|CPUAllocator',
 }
 
 
@@ -50,13 +46,13 @@ def machine_of(log: Log, recorded: Environment | None, given: Mapping[str, Versi
     return _with_hardware(environment, log)
 
 
-def device_of(log: Log) -> DeviceKind | None:
+def backend_in(log: Log) -> Backend | None:
     """The one that its errors name, or else its warnings."""
     for kind in ("error", "warning", "remark"):
         said = " ".join(str(found) for found in log.complaints if found.kind == kind)
         said = re.sub(r"(?:supported devices|these backends): \[[^\]]*", "", said)
-        if device := next((d for d, sign in _DEVICES.items() if re.search(sign, said)), None):
-            return device
+        if backend := next((b for b in BACKENDS if re.search(b.log_words, said)), None):
+            return backend
     return None
 
 

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from ...facts import Environment, Target
 from ...knowledge import kernels, table
-from ...knowledge.memory import FUSED_RMS_NORM, working_set
+from ...knowledge.backends import backend_of
+from ...knowledge.memory import FUSED_RMS_NORM
 from ...knowledge.mps_limits import limits
 
 if TYPE_CHECKING:
@@ -46,7 +47,7 @@ def describe_target(
         "emulates_bfloat16": minor is None or minor >= kernels.EMULATES_BFLOAT16,
         "numbers_mean_mps": minor is None or minor >= kernels.NUMBERS_MEAN_ANY_DEVICE,
         "fuses_rms_norm": target.kind == "cuda" and (minor is None or minor >= FUSED_RMS_NORM),
-        "working_set": target.capacity and working_set(target.capacity.size),
+        "working_set": target.capacity and backend_of(target).working_set(target.capacity.size),
         "watched_dtypes": kernels.lacking(target.kind, minor) if minor else {},
         "cuda_only": table("kernel_dtypes")["cuda_only"] if target.kind == "cuda" else [],
         # The agent casts these as the cure would, so that one fault does not show up as ten.

@@ -1,1 +1,29 @@
-"""A file for each kind of device."""
+"""A file for each kind of device. Shared code asks these, and compares no device's name."""
+
+from ...facts import Environment, Target
+from .backend import Backend, Device
+from .cpu import Cpu
+from .cuda import Cuda
+from .mps import Mps
+
+# Where several fit a machine, a name or a log, the first counts.
+BACKENDS: tuple[Backend, ...] = (
+    Mps(),
+    Cuda(),
+    Cpu(),
+)
+ACCELERATORS = tuple(sorted({backend.kind for backend in BACKENDS if not backend.is_host}))
+
+__all__ = ["ACCELERATORS", "BACKENDS", "Backend", "Device", "backend_of", "best_device"]
+
+
+def backend_of(target: Target | str) -> Backend:
+    """Of a target, or by its name."""
+    name = target if isinstance(target, str) else target.backend or target.kind
+    return next(backend for backend in BACKENDS if backend.name == name)
+
+
+def best_device(environment: Environment) -> Device:
+    """The one that a program on this machine would train on."""
+    backend = next(backend for backend in BACKENDS if backend.is_on(environment))
+    return Device(backend.kind, backend)

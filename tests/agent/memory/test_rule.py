@@ -12,7 +12,8 @@ from torchdoctor.collect.targets import parse_device, resolve_target
 from torchdoctor.engine.judge import judge
 from torchdoctor.facts import Failure, Gpu, Invention, MemoryUse, RealStep, Report, Trace
 from torchdoctor.knowledge import gpus
-from torchdoctor.knowledge.memory import GIB, room_for_tensors
+from torchdoctor.knowledge.backends import backend_of
+from torchdoctor.knowledge.memory import GIB
 from torchdoctor.reports import json_report
 from torchdoctor.reports.memory_bar import print_memory
 from torchdoctor.reports.terminal import Page
@@ -134,7 +135,7 @@ def test_every_offer_passes_when_it_is_taken(weights, activations, batch):
         if gpu := finding.evidence.get("smallest_gpu"):
             assert not judged(gpu, before).findings
         if largest := finding.evidence.get("largest_batch"):
-            room = room_for_tensors("cuda", 24 * GIB)
+            room = backend_of("cuda").room_for_tensors(24 * GIB)
             assert before.peak_at(largest) <= 24 * GIB and before.peak_at(largest + 1) > room
 
 

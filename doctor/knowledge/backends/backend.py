@@ -1,0 +1,86 @@
+"""All that shared code asks of a kind of device. A backend overrides what differs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from packaging.version import Version
+
+from ...facts import Capacity, Environment, Gpu, Target, TorchBuild
+from ..mps_limits import Limit
+
+
+@dataclass(frozen=True)
+class Device:
+    """A --device flag, before it meets a machine."""
+
+    name: str
+    backend: "Backend"
+    index: int = 0
+    gpus: tuple[Gpu, ...] = ()  # of a named, virtual machine
+    capacity: Capacity | None = None
+
+    def is_local_gpu(self, local: bool) -> bool:
+        """Whether it means one of the examined machine's numbered GPUs. `local` is --local."""
+        return self.backend.is_numbered and (local or not self.gpus)
+
+
+class Backend:
+    name: str  # Target.backend
+    kind: str  # Target.kind, which is torch's device type
+    log_words: str  # a pattern of what its errors say
+    systems: tuple[str, ...] = ("Linux", "Windows")  # that have it; a virtual one runs the first
+    is_host = False  # the CPU itself
+    is_numbered = False  # a machine can have several, which Environment.gpus lists
+    has_own_build = False  # of torch, which is not the platform's only one
+    shares_memory = False  # with the host
+    context_bytes = 0  # that the driver takes
+    allocator_share = 0.0  # of the tensors: cached blocks, fragmentation and workspaces
+
+    def parse(self, text: str) -> Device | None:
+        """The device that this --device, in lower case, names, if it is one of these."""
+        return Device(self.name, self) if text in (self.name, f"{self.name}:0") else None
+
+    def spellings(self) -> list[str]:
+        """What a mistyped --device is held against."""
+        return [self.name]
+
+    def is_on(self, environment: Environment) -> bool:
+        """Whether the machine has one that is worth training on."""
+        return False
+
+    def is_virtual(self, device: Device, environment: Environment) -> bool:
+        """Whether the flag means another machine than the examined one."""
+        return not self.is_on(environment)
+
+    def as_virtual(self, target: Target, macos: Version | None) -> Target:
+        """With what is assumed of a machine that is not there."""
+        return target
+
+    def on_machine(self, target: Target, environment: Environment) -> Target:
+        """With what the examined machine says of it."""
+        return replace(target, present=False)
+
+    def is_built_in(self, build: TorchBuild) -> bool:
+        """Whether a virtual one can be judged with this build of torch."""
+        return True
+
+    def default_build(self, release: Version) -> TorchBuild | None:
+        """The build that is judged where the installed one lacks this backend."""
+        return None
+
+    def beyond_tables(self, target: Target) -> str | None:
+        """Why its tables cannot judge this target's torch."""
+        return None
+
+    def limits(self, target: Target) -> Sequence[Limit]:
+        """What it refuses or gets wrong, in this target's torch and system."""
+        return ()
+
+    def working_set(self, size: int) -> int | None:
+        """The part of its memory that the system lets it use, where that is not all."""
+        return None
+
+    def room_for_tensors(self, size: int) -> int:
+        """What is left of this much memory."""
+        room = int((size - self.context_bytes) / (1 + self.allocator_share))
+        return self.working_set(size) or max(room, 0)

@@ -1,0 +1,66 @@
+"""The GPUs that torch calls cuda."""
+
+import re
+from dataclasses import replace
+
+from packaging.version import Version
+
+from ...base.errors import UsageError
+from ...facts import Environment, Gpu, Target, TorchBuild
+from .. import builds, gpus
+from .backend import Backend, Device
+
+_MOST_GPUS = 64
+
+
+class Cuda(Backend):
+    name = kind = "cuda"
+    log_words = r"(?i)cuda|cudnn|cublas|nccl|nvidia|libnv|\bHIP\b|\bGPUs?\b|in replica|DataParallel"
+    is_numbered = has_own_build = True
+    context_bytes, allocator_share = 2**30, 0.1  # docs/memory.md gives the sources
+
+    def parse(self, text: str) -> Device | None:
+        if match := re.fullmatch(r"cuda|(?:cuda:)?(\d{1,2})", text):
+            return Device(text, self, int(match[1] or 0))
+        counted = re.fullmatch(r"(\d{1,4})\s*x\s*(.+)", text)
+        count, model = (int(counted[1]), counted[2]) if counted else (1, text)
+        arch = re.fullmatch(r"sm_?([3-9]|1\d)(\d)", model)
+        gpu = Gpu(model, (int(arch[1]), int(arch[2]))) if arch else gpus.find_gpu(model)
+        if gpu is None:
+            return None
+        if not 1 <= count <= _MOST_GPUS:
+            raise UsageError(f"--device: '{text}' must count from 1 to {_MOST_GPUS} GPUs.")
+        return Device(text, self, gpus=(gpu,) * count, capacity=gpus.capacity_of(model))
+
+    def spellings(self) -> list[str]:
+        return [self.name, *gpus.aliases()]
+
+    def is_on(self, environment: Environment) -> bool:
+        hip = environment.torch and environment.torch.hip
+        # Most AMD GPUs are a processor's own graphics, which nobody means to train on.
+        return any(hip or not gpu.gfx for gpu in environment.gpus)
+
+    def is_virtual(self, device: Device, environment: Environment) -> bool:
+        return bool(device.gpus)
+
+    def on_machine(self, target: Target, environment: Environment) -> Target:
+        opened = environment.probe.cuda_devices if environment.probe else 0
+        if not target.gpus:
+            return replace(target, gpus=environment.gpus, present=target.index < opened)
+        # A named GPU under --local: it must be among this machine's own.
+        alike = [i for i, gpu in enumerate(environment.gpus) if _same_model(gpu, target.gpus[0])]
+        if len(alike) < len(target.gpus):
+            return replace(target, gpus=())
+        return replace(target, gpus=environment.gpus, index=alike[0], present=bool(opened))
+
+    def is_built_in(self, build: TorchBuild) -> bool:
+        return bool(build.cuda)
+
+    def default_build(self, release: Version) -> TorchBuild | None:
+        return builds.cuda_build(release, builds.LINUX)
+
+
+def _same_model(real: Gpu, wanted: Gpu) -> bool:
+    if wanted.name.startswith("sm"):
+        return real.capability == wanted.capability
+    return gpus.alias_of(real.name) == gpus.alias_of(wanted.name)
