@@ -31,7 +31,10 @@ importlib.import_module("_torchdoctor_agent.guard").install(hooks.after_import)
 
 @contextlib.contextmanager
 def guard_of(kind, allow_write=()):
-    """That very guard, for the working directory, or else the test is skipped."""
+    """That very guard, for the working directory, or else the test is skipped.
+
+    It fails instead where TORCHDOCTOR_TEST_GUARD names the guard.
+    """
     without_overlay = mock.patch.object(overlay, "barrier", return_value=None)
     with contextlib.ExitStack() as stack:
         if kind != "overlay":
@@ -39,6 +42,8 @@ def guard_of(kind, allow_write=()):
         mode = kind if kind in ("python", "off") else None
         guard = stack.enter_context(guarded(mode, allow_write, insist=False))
         if kind not in guard.description.lower():
+            if os.environ.get("TORCHDOCTOR_TEST_GUARD") == kind:
+                pytest.fail(f"{kind} was asked for, but: {guard.description}", pytrace=False)
             pytest.skip(f"this machine has no working {kind} guard")
         (guard.scratch / "sitecustomize.py").write_text(_SITECUSTOMIZE)
         yield guard
