@@ -20,6 +20,7 @@ def assert_cured(python, statement, rule, *flags):
     report = check("--device", "cpu", *flags, python=python)
     [finding] = errors(report)
     assert finding["rule"] == rule
+    assert "://" not in report["plan"]["command"]  # pip's own index is enough
     subprocess.run(report["plan"]["command"], shell=True, check=True, capture_output=True)
     assert imports(python, statement)
     assert check("--device", "cpu", *flags, python=python)["verdict"] == "pass"

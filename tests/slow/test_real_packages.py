@@ -1,15 +1,13 @@
 """The reports that the project starts from, on the packages that they name."""
 
-import io
+import os
 import shutil
-import tarfile
-import urllib.request
 
 import pytest
+from unearth import PackageFinder
 
 from tests.support.cli import ROOT, blockers, check, errors, make_venv, run
 from tests.support.installs import install, scratch_environment
-from tools.wheels import index_files
 
 pytestmark = pytest.mark.slow
 WEAVER = (
@@ -99,14 +97,10 @@ def test_gliners_trainer_on_transformers_4_42(tmp_path, python):
 
 def test_bonitos_two_data_parallel_faults_in_one_report(tmp_path, tmp_path_factory, python):
     # Unpacked and not installed, since its setup downloads models.
-    source = tmp_path_factory.mktemp("bonito")
-    [url] = (f["url"] for f in index_files("ont-bonito") if f["filename"].endswith("-0.3.2.tar.gz"))
-    with (
-        urllib.request.urlopen(url) as reply,
-        tarfile.open(fileobj=io.BytesIO(reply.read())) as archive,
-    ):
-        archive.extractall(source, filter="data")
-    variables = {"PYTHONPATH": str(source / "ont-bonito-0.3.2")}
+    finder = PackageFinder(index_urls=os.environ.get("PIP_INDEX_URL", "").split())
+    release = finder.find_best_match("ont-bonito==0.3.2").best
+    source = finder.download_and_unpack(release.link, tmp_path_factory.mktemp("bonito"))
+    variables = {"PYTHONPATH": str(source)}
     found = rehearsed(
         tmp_path, python, "--device 2xa100", "bonito_train.py", "--multi-gpu", env=variables
     )
