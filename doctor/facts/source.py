@@ -1,52 +1,18 @@
 """What reading a source file showed. Nothing here is a judgement."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from .target import DeviceKind
-
-MOST_GPUS = 16  # a larger machine passes every test of the count that this one does
-
-
-class Machine(NamedTuple):
-    """All that a guard can ask about."""
-
-    system: str
-    kind: DeviceKind
-    gpus: int = 0
-
-
-MACHINES = (
-    Machine("Darwin", "mps"),
-    *(Machine(system, "cpu") for system in ("Linux", "Windows", "Darwin")),
-    *(
-        Machine(system, "cuda", count)
-        for system in ("Linux", "Windows")
-        for count in range(1, MOST_GPUS + 1)
-    ),
-)
-Machines = int  # a set of them, with one bit for each
-
-
-def where(test: Callable[[Machine], object]) -> Machines:
-    return sum(1 << bit for bit, machine in enumerate(MACHINES) if test(machine))
-
-
-ALL = where(lambda _: True)
-WITH = {
-    "cpu": where(lambda machine: machine.kind == "cpu"),
-    "cuda": where(lambda machine: machine.kind == "cuda"),
-    "mps": where(lambda machine: machine.kind == "mps"),
-}
+Machines = int  # a set of those in knowledge.machines, with one bit for each
 
 
 class Reach(NamedTuple):
     """On which machines a line runs. Each set holds the next."""
 
-    possible: Machines = ALL
-    plausible: Machines = ALL  # less those that a name, such as gpu_count, seems to keep out
-    sure: Machines = ALL  # less those that some test of the setting might keep out
+    possible: Machines
+    plausible: Machines  # less those that a name, such as gpu_count, seems to keep out
+    sure: Machines  # less those that some test of the setting might keep out
 
     def only(self, machines: Machines) -> "Reach":
         return Reach(self.possible & machines, self.plausible & machines, self.sure & machines)

@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from torchdoctor.facts import Environment, Finding, Location, Related, Target
-from torchdoctor.facts.source import MACHINES, MOST_GPUS, Machine, Sighting, Source
+from torchdoctor.facts.source import Sighting, Source
+from torchdoctor.knowledge.machines import Machine, machine_of
 
 _MOST_RELATED = 8
 _BEHIND_A_TEST = "A test on the way here may keep the target out, and source cannot tell."
@@ -18,17 +19,11 @@ class Case(NamedTuple):
 
     @property
     def machine(self) -> Machine:
-        target, system = self.target, self.environment.platform.system
-        if target.kind == "mps":
-            return Machine("Darwin", "mps")
-        here = ("Windows",) if target.kind == "cuda" else ("Windows", "Darwin")
-        system = system if system in here and not target.virtual else "Linux"
-        gpus = min(len(target.gpus) or 1, MOST_GPUS) if target.kind == "cuda" else 0
-        return Machine(system, target.kind, gpus)
+        return machine_of(self.environment, self.target)
 
     @property
     def bit(self) -> int:
-        return 1 << MACHINES.index(self.machine)
+        return self.machine.bit
 
     def doubt(self, sighting: Sighting) -> str | None:
         return sighting.doubt or (None if sighting.reach.sure & self.bit else _BEHIND_A_TEST)

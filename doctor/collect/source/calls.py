@@ -2,7 +2,7 @@
 
 import ast
 
-from ...facts.source import ALL, WITH
+from ...knowledge.machines import ALL, WITH
 from . import definitions, devices, operations, tensors, workers
 from . import external_calls as unseen
 from .conditions import ANSWERS

@@ -6,7 +6,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from ...facts.source import ALL, MACHINES, WITH, Machine, Machines, Reach
+from ...facts.source import Machines, Reach
+from ...knowledge.machines import ALL, MACHINES, WITH, Machine
 from .names import HARDWARE, NO_HINT, SETTING, Hint, hint_of
 from .values import (
     LIKELY,
@@ -44,7 +45,7 @@ _HAS_MPS = _by_machine(lambda machine: machine.kind == "mps")
 ANSWERS = {
     "torch.cuda.is_available": _HAS_CUDA,
     "torch.cuda.is_initialized": _HAS_CUDA,
-    "torch.cuda.device_count": _by_machine(lambda machine: machine.gpus),
+    "torch.cuda.device_count": _by_machine(lambda m: m.devices if m.kind == "cuda" else 0),
     "torch.backends.cuda.is_built": _HAS_CUDA,
     "torch.backends.cudnn.is_available": _HAS_CUDA,
     "torch.distributed.is_nccl_available": _HAS_CUDA,
@@ -53,7 +54,7 @@ ANSWERS = {
     "torch.mps.is_available": _HAS_MPS,
     "torch.mps.device_count": _HAS_MPS,
     "torch.accelerator.is_available": _by_machine(lambda machine: machine.kind != "cpu"),
-    "torch.accelerator.device_count": _by_machine(lambda m: m.gpus or int(m.kind == "mps")),
+    "torch.accelerator.device_count": _by_machine(lambda machine: machine.devices),
     "platform.system": _by_machine(lambda machine: machine.system),
 }
 CONSTANTS = {

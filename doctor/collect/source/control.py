@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Sequence
 
-from ...facts.source import ALL
+from ...knowledge.machines import ALL
 from . import devices, workers
 from .conditions import compared, decided, device_kind, truth
 from .names import HARDWARE, SETTING, hint_of, last_name

@@ -3,7 +3,8 @@
 import ast
 from collections.abc import Iterator, Sequence
 
-from ...facts.source import ALL, NOWHERE, WITH, Reach
+from ...facts.source import NOWHERE, Reach
+from ...knowledge.machines import ALL, EVERYWHERE, WITH
 from .conditions import sides
 from .names import CUDA_PACKAGES, HARDWARE, SETTING, Hint, hint_of, last_name, others_than
 from .values import (
@@ -103,7 +104,7 @@ def skip_mark(name: str, call: Call) -> Value | None:
     condition = call.argument(0, "condition")
     if condition is None or name not in ("skipif", "skipIf", "skipUnless", "xfail"):
         return None
-    holds, fails = sides(condition, Reach())
+    holds, fails = sides(condition, EVERYWHERE)
     return exactly(Skip(holds if name == "skipUnless" else fails))
 
 

@@ -2,8 +2,8 @@
 
 import ast
 
-from ...facts.source import ALL, WITH
 from ...knowledge import table
+from ...knowledge.machines import ALL, WITH
 from .conditions import CONSTANTS, device_kind
 from .names import HARDWARE, Hint, hint_of, kind_named, last_name, word_set, words_of
 from .values import (

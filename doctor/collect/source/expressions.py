@@ -4,7 +4,7 @@ import ast
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ...facts.source import ALL
+from ...knowledge.machines import ALL
 from . import calls, control, definitions, devices, operations, tensors
 from .conditions import compared, decided, device_kind, negated, truth
 from .names import HARDWARE, SETTING, Hint, hint_of, last_name

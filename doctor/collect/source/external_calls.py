@@ -1,6 +1,6 @@
 """What a call gives when its code is not in the file: Python's own, or a stranger's."""
 
-from ...facts.source import ALL, WITH
+from ...knowledge.machines import ALL, WITH
 from . import definitions, tensors, workers
 from .conditions import decided, device_kind, truth
 from .names import HARDWARE, NO_HINT, Hint, hint_of, insists, others_than, word_set

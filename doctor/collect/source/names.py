@@ -5,7 +5,8 @@ import re
 from functools import cache
 from typing import NamedTuple
 
-from ...facts.source import ALL, WITH, Machines
+from ...facts.source import Machines
+from ...knowledge.machines import ALL, WITH
 
 SETTING = 1  # it tests the setting, and might keep a machine out
 HARDWARE = 2  # it tests the hardware, and is taken to keep out whichever machine would fail

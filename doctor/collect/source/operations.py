@@ -2,7 +2,7 @@
 
 import ast
 
-from ...facts.source import ALL
+from ...knowledge.machines import ALL
 from . import devices, tensors
 from .names import word_set
 from .tensors import PLACE, as_tensor, converted, on_device, place_of

@@ -4,7 +4,8 @@ import ast
 from collections.abc import Callable
 from typing import Any
 
-from ...facts.source import ALL, NOWHERE, WITH
+from ...facts.source import NOWHERE
+from ...knowledge.machines import ALL, WITH
 from . import control, definitions, devices
 from .names import CUDA_PACKAGES, SETTING, Hint, last_name
 from .values import UNKNOWN, Const, Dotted, Items, Tensor, Value, exactly, joined

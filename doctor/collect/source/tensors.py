@@ -2,7 +2,8 @@
 
 import ast
 
-from ...facts.source import ALL, WITH, Machines
+from ...facts.source import Machines
+from ...knowledge.machines import ALL, WITH
 from . import devices
 from .definitions import lineage
 from .names import last_name, words_of

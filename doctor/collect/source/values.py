@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import Any, NamedTuple
 
-from ...facts.source import ALL, Machines, Reach
+from ...facts.source import Machines, Reach
+from ...knowledge.machines import ALL
 from .names import NO_HINT, Hint
 
 # Where a tensor is, besides a named device.

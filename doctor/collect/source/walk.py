@@ -5,7 +5,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ...facts.source import ALL, NOWHERE, Kind, Machines, Reach, Sighting
+from ...facts.source import NOWHERE, Kind, Machines, Reach, Sighting
+from ...knowledge.machines import ALL, EVERYWHERE
 from .conditions import sides
 from .names import SETTING, Hint
 from .survey import Survey
@@ -60,7 +61,7 @@ class Walk(ABC):
         self.module = Scope()
         self.settings = Scope()  # torch's default device and dtype
         self.frames = [Frame(self.module)]
-        self.reach = Reach()
+        self.reach = EVERYWHERE
         self.aborted: Machines = 0  # where a raise or an exit was met
         self.importing: int | None = None  # the top-level line, while no main guard protects it
         self.under_main_guard = False

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Sequence
 
-from ...facts.source import ALL
+from ...knowledge.machines import ALL
 from . import definitions, expressions, statements, tensors
 from .names import is_optional, others_than
 from .values import LIKELY, UNKNOWN, Definition, Device, Instance, Method, Tensor, Value, exactly

@@ -4,7 +4,8 @@ import ast
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ...facts.source import ALL, Machines
+from ...facts.source import Machines
+from ...knowledge.machines import ALL
 from .conditions import truth
 from .definitions import attribute
 from .values import UNKNOWN, Const, Definition, Instance, Items, Method, Value, exactly

@@ -1,0 +1,46 @@
+"""The machines that a guard in source can tell apart: each backend, on each of its systems."""
+
+from typing import NamedTuple
+
+from ..facts import Environment, Target
+from ..facts.source import Machines, Reach
+from .backends import BACKENDS, backend_of
+
+_MOST_GPUS = 16  # a larger machine passes every test of the count that this one does
+
+
+class Machine(NamedTuple):
+    """All that a guard can ask about."""
+
+    system: str
+    kind: str
+    devices: int  # its accelerators
+
+    @property
+    def bit(self) -> Machines:
+        """The set that holds only this one."""
+        return _BITS[self]
+
+
+MACHINES = sorted(
+    {
+        Machine(system, backend.kind, count)
+        for backend in BACKENDS
+        for system in backend.systems
+        for count in (range(1, _MOST_GPUS + 1) if backend.is_numbered else [1 - backend.is_host])
+    }
+)
+_BITS = {machine: 1 << place for place, machine in enumerate(MACHINES)}
+ALL = sum(_BITS.values())
+EVERYWHERE = Reach(ALL, ALL, ALL)
+WITH = {b.kind: sum(m.bit for m in MACHINES if m.kind == b.kind) for b in BACKENDS}
+ACCELERATED = sum(machine.bit for machine in MACHINES if machine.devices)
+
+
+def machine_of(environment: Environment, target: Target) -> Machine:
+    """The one that stands for the target. A virtual target runs its backend's first system."""
+    backend, system = backend_of(target), environment.platform.system
+    if target.virtual or system not in backend.systems:
+        system = backend.systems[0]
+    count = min(len(target.gpus) or 1, _MOST_GPUS) if backend.is_numbered else 1
+    return Machine(system, backend.kind, 0 if backend.is_host else count)
