@@ -6,6 +6,8 @@ import json
 import os
 from typing import Any, Hashable
 
+from .protocol.base import Incident
+
 
 class Events:
     def __init__(self, path: str) -> None:
@@ -29,8 +31,8 @@ class Events:
         if self.is_new("not_rehearsed", text):
             self.emit("not_rehearsed", text=text)
 
-    def incident(self, kind: str, site: Any, origin: Any = (), **details: Any) -> None:
-        self.emit("incident", kind=kind, site=site, made=origin, details=details)
+    def incident(self, incident: Incident) -> None:
+        self.emit("incident", kind=type(incident).__name__, fields=vars(incident))
 
     def enter(self, stage: str) -> None:
         self.stage = stage

@@ -9,10 +9,11 @@ from typing import Any, Callable
 import torch
 
 from . import sites
+from .protocol.base import Site
 
 
 class ModuleWatch(threading.local):
-    made_at: dict[int, sites.Site] = {}  # noqa: RUF012 - shared by all threads
+    made_at: dict[int, Site] = {}  # noqa: RUF012 - shared by all threads
     ran: set[int] = set()  # noqa: RUF012
     observers: list[Any] = []  # noqa: RUF012 - told as each call is entered and left
 
@@ -28,7 +29,7 @@ class ModuleWatch(threading.local):
         @functools.wraps(construct)
         def watched_construct(module: Any, *args: Any, **kwargs: Any) -> None:
             construct(module, *args, **kwargs)
-            self.made_at[id(module)] = sites.here()[:1]
+            self.made_at[id(module)] = Site(sites.here()[:1])
 
         @functools.wraps(call)
         def watched_call(module: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -52,7 +53,7 @@ class ModuleWatch(threading.local):
         module_class.__init__ = watched_construct
         module_class.__call__ = watched_call
 
-    def layer(self) -> tuple[str, sites.Site] | None:
+    def layer(self) -> tuple[str, Site] | None:
         """The running layer, if it is one of torch's and so has no line of its own."""
         for module in reversed(self.running):
             if not type(module).__module__.startswith("torch."):

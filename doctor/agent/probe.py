@@ -10,12 +10,13 @@ from typing import Any
 import torch
 
 from .events import Events
+from .protocol.incidents import TorchLoaded
 from .stops import summarise
 
 
 def note_build(events: Events) -> None:
     """From inside a rehearsal, which spares a second import of torch. It opens no device."""
-    events.incident("torch_build", (), executable=sys.executable, **_build())
+    events.incident(TorchLoaded(executable=sys.executable, **_build()))
 
 
 def _build() -> dict[str, Any]:
@@ -25,14 +26,14 @@ def _build() -> dict[str, Any]:
         cuda=torch.version.cuda,
         hip=getattr(torch.version, "hip", None),
         mps=bool(mps and mps.is_built()),
-        arches=_arches(),
+        arches=tuple(_arches()),
         numpy=_numpy_works(),
     )
 
 
 def probe(asked: list[int], events: Events) -> None:
     build = _build()
-    events.emit("torch", **build)
+    events.incident(TorchLoaded(**build))
     events.enter("open devices")
     gpus, cuda_problem = _gpus()
     # is_available() is True on virtual machines where every allocation fails.

@@ -13,6 +13,7 @@ from types import CodeType
 from typing import Any, Callable
 
 from .events import Events
+from .protocol.incidents import SourceLoaded
 
 
 def serve(encoded: dict[str, str], events: Events) -> None:
@@ -37,8 +38,9 @@ def serve(encoded: dict[str, str], events: Events) -> None:
     def audit(event: str, args: tuple[Any, ...]) -> None:
         if event == "exec" and getattr(args[0], "co_name", "") == "<module>":
             path = args[0].co_filename
-            if real(path):
-                events.incident("loaded", (), file=real(path), patched=args[0] == compiled(path))
+            file = real(path)
+            if file:
+                events.incident(SourceLoaded(file=file, patched=args[0] == compiled(path)))
         elif event == "cpython.run_file" and real(args[0]):
             # Python reads a script from C, so it is run from here, and Python never gets to it.
             main = vars(sys.modules["__main__"])

@@ -8,15 +8,16 @@ import sys
 import traceback
 from functools import lru_cache
 from types import FrameType
-from typing import Iterable, Tuple
+from typing import Iterable
 
-Site = Tuple[Tuple[str, int, bool], ...]  # file, line, and whether it is the user's
+from .protocol.base import Frame, Site
 
 AGENT = os.path.dirname(os.path.abspath(__file__)) + os.sep
 _STDLIB = os.path.dirname(os.__file__) + os.sep
 _SCRIPTS = os.path.dirname(sys.executable)  # where pip puts console scripts
 _INSTALLED = re.compile(r"[/\\](site|dist)-packages[/\\]")
 CELLS: set[str] = set()  # a notebook's code, which is the user's and in no file
+_frame = lru_cache(maxsize=None)(Frame)  # looking one up is faster than making it
 
 
 def here() -> Site:
@@ -25,9 +26,9 @@ def here() -> Site:
     while frame is not None:
         owner = owner_of(frame.f_code.co_filename)
         if owner in ("user", "library"):
-            frames.append((frame.f_code.co_filename, frame.f_lineno, owner == "user"))
+            frames.append(_frame(frame.f_code.co_filename, frame.f_lineno, owner == "user"))
         frame = frame.f_back
-    return tuple(frames)
+    return Site(frames)
 
 
 def caller() -> str:
@@ -54,7 +55,9 @@ def at(file: str, line: int) -> Site:
 
 def _site(places: Iterable[tuple[str, int]]) -> Site:
     owned = ((file, line, owner_of(file)) for file, line in places)
-    return tuple((f, line, who == "user") for f, line, who in owned if who in ("user", "library"))
+    return Site(
+        Frame(f, line, who == "user") for f, line, who in owned if who in ("user", "library")
+    )
 
 
 @lru_cache(maxsize=None)

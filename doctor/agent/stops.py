@@ -8,7 +8,8 @@ import os
 import sys
 
 from .events import Events
-from .sites import Site, of_exception
+from .protocol.base import NOWHERE, Site
+from .sites import of_exception
 
 _LONGEST_MESSAGE = 600
 
@@ -20,7 +21,7 @@ class Misnamed(Exception):
 class NeedsFlag(Exception):
     """The model cannot be built or fed until the user says more."""
 
-    def __init__(self, message: str, site: Site = ()) -> None:
+    def __init__(self, message: str, site: Site = NOWHERE) -> None:
         super().__init__(message)
         self.site = site
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..collect.rehearsal.options import RehearsalOptions
-from ..facts import Environment, Probe, Target, Trace
+from ..facts import Environment, Probe, Target, Trace, seen
 from ..knowledge.backends import Device, backend_of
 from .examine import examine, probed, read_recorded, with_libraries
 from .request import Progress, Request
@@ -112,10 +112,10 @@ def _rehearsed(
     chosen = request.with_devices_for(other or here)
     traces = rehearse(request.options)
     if rides_along:
-        seen = (i.details for ts in traces for t in ts if t for i in t.saw("torch_build"))
-        said = next((said for said in seen if _is_examined(said["executable"], here)), None)
+        loads = (i for ts in traces for t in ts if t for i in t.saw(seen.TorchLoaded))
+        said = next((said for said in loads if _is_examined(said.executable, here)), None)
         if said:
-            probe = Probe(mps_available=None if said["mps"] else False, numpy_works=said["numpy"])
+            probe = Probe(mps_available=None if said.mps else False, numpy_works=said.numpy)
             here = replace(with_build(here, said), probe=probe)
         else:
             here = probed(unprobed, request, progress)

@@ -1,5 +1,6 @@
 """Frozen records that pass between collectors, rules and reports."""
 
+from ..agent.protocol.base import Incident
 from .environment import (
     Environment,
     Gpu,
@@ -25,7 +26,6 @@ from .trace import (
     DeviceRequest,
     DtypeUse,
     Holder,
-    Incident,
     Layer,
     Mismatch,
     NumpyUse,

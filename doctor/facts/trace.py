@@ -3,10 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from math import prod
-from typing import Any
+from typing import Any, TypeVar
 
+from ..agent.protocol.base import Incident
 from .memory import Invention, MemoryUse
 from .site import Failure, Site
+
+_Seen = TypeVar("_Seen", bound=Incident)
 
 
 @dataclass(frozen=True)
@@ -114,16 +117,6 @@ class AutocastUse:
 
 
 @dataclass(frozen=True)
-class Incident:
-    """Anything else that a shim saw. The rule that reads a kind says what its details are."""
-
-    kind: str
-    site: Site
-    made: Site = Site()  # where its cause came to be
-    details: Mapping[str, Any] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
 class RealStep:
     """The same step on the real device."""
 
@@ -162,5 +155,5 @@ class Trace:
     real: RealStep | None = None
     interpreter: str | None = None  # in which a command loaded torch
 
-    def saw(self, *kinds: str) -> list[Incident]:
-        return [incident for incident in self.incidents if incident.kind in kinds]
+    def saw(self, *kinds: type[_Seen]) -> list[_Seen]:
+        return [incident for incident in self.incidents if isinstance(incident, kinds)]

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..collect.rehearsal.command import DEFAULT_STEPS
-from ..facts import Finding, Report, TargetReport, Trace
+from ..facts import Finding, Report, TargetReport, Trace, seen
 
 # Gives the line of the original file that a line of the patched one came from.
 Origin = Callable[[str, int], int]
@@ -83,9 +83,9 @@ def _gaps(part: TargetReport) -> set[str]:
 
 def _not_loaded(report: Report, served: Collection[str]) -> str | None:
     traces = [part.trace for part in report.targets if part.trace]
-    loads = [incident.details for trace in traces for incident in trace.saw("loaded")]
+    loads = [load for trace in traces for load in trace.saw(seen.SourceLoaded)]
     for file in served:
-        if {load["patched"] for load in loads if load["file"] == file} != {True}:
+        if {load.patched for load in loads if load.file == file} != {True}:
             return f"the program did not load the patched {Path(file).name}"
     return None
 

@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from torchdoctor.facts import Environment, Finding, Rule, Skipped, Target, Trace
+from torchdoctor.facts import Environment, Finding, Rule, Skipped, Target, Trace, seen
 from torchdoctor.rules.shared.findings import (
     distinct,
     grouped,
@@ -15,7 +15,7 @@ ID = "autocast-unsupported"
 
 
 def check(environment: Environment, target: Target, trace: Trace) -> Iterator[Finding | Skipped]:
-    for incident in distinct(trace.saw("autocast_ban")):
+    for incident in distinct(trace.saw(seen.AutocastBan)):
         finding = observed_error(
             ID,
             "CUDA's autocast refuses binary_cross_entropy and BCELoss, as unsafe in "

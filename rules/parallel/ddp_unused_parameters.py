@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from torchdoctor.facts import Finding, Rule, Trace
+from torchdoctor.facts import Finding, Rule, Trace, seen
 from torchdoctor.rules.shared.findings import distinct, located, observed_error
 
 ID = "ddp-unused-parameters"
@@ -8,8 +8,8 @@ _MOST_NAMES = 6
 
 
 def check(trace: Trace) -> Iterator[Finding]:
-    for incident in distinct(trace.saw("ddp_unused")):
-        names = incident.details["names"]
+    for incident in distinct(trace.saw(seen.DdpUnused)):
+        names = incident.names
         listed = ", ".join(names[:_MOST_NAMES]) + " and more" * (len(names) > _MOST_NAMES)
         finding = observed_error(
             ID,

@@ -1,19 +1,19 @@
 from collections.abc import Iterator
 
-from torchdoctor.facts import Finding, Rule, Trace
+from torchdoctor.facts import Finding, Rule, Trace, seen
 from torchdoctor.rules.shared.findings import grouped, line_of, located, observed_error
 
 ID = "gather-loss-not-scalar"
 
 
 def check(trace: Trace) -> Iterator[Finding]:
-    for group in grouped(trace.saw("loss_vector"), lambda incident: line_of(incident.made)):
+    for group in grouped(trace.saw(seen.LossVector), lambda incident: line_of(incident.made)):
         first = group[0]
         finding = observed_error(
             ID,
             "Behind DataParallel this loss has one value for each of "
-            f"{first.details['count']} GPUs, "
-            f"and {first.details['use']}() needs a single number.",
+            f"{first.count or 'the'} GPUs, "
+            f"and {first.use}() needs a single number.",
             first,
             "Reduce it first: loss = loss.mean()",
         )

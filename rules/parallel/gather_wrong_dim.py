@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from torchdoctor.facts import Finding, Frame, Rule, Site, Trace
+from torchdoctor.facts import Finding, Rule, Site, Trace, seen
 from torchdoctor.rules.shared.findings import distinct, located, observed_error
 
 ID = "gather-wrong-dim"
@@ -9,36 +9,37 @@ _NOT_DIM = "DataParallel's own dim= is no cure unless every input and output has
 
 
 def check(trace: Trace) -> Iterator[Finding]:
-    for incident in distinct(trace.saw("wrong_gather", "wrong_split"), by_cause=True):
-        found = dict(incident.details)
-        used = Site(tuple(Frame(*frame) for frame in found.pop("used", ())))
-        if incident.kind == "wrong_gather":
+    wrong: list[seen.WrongGather | seen.WrongSplit] = trace.saw(seen.WrongGather, seen.WrongSplit)
+    for incident in distinct(wrong, by_cause=True):
+        used = Site()
+        if isinstance(incident, seen.WrongGather):
+            used = incident.used
             message = (
-                f"DataParallel joins outputs along dim {found['dim']}, and this one has its batch "
-                f"along dim {found['batch_dim']}. It comes out as {found['got']}, and not "
-                f"{found['expected']}."
+                f"DataParallel joins outputs along dim {incident.dim}, and this one has its batch "
+                f"along dim {incident.batch_dim}. It comes out as {incident.got}, and not "
+                f"{incident.expected}."
             )
             advice = (
                 "Return it batch-first from the wrapped module, and transpose it back "
                 f"outside. {_NOT_DIM}"
             )
-        elif found["ran"]:
+        elif incident.ran:
             message = (
-                f"DataParallel cannot join its replicas' outputs along dim {found['dim']}: "
-                f"{found['error']}"
+                f"DataParallel cannot join its replicas' outputs along dim {incident.dim}: "
+                f"{incident.error}"
             )
             advice = f"Return only batch-first tensors, each padded to one length. {_NOT_DIM}"
         else:
             message = (
-                f"DataParallel splits every input ({found['inputs']}) along dim "
-                f"{found['dim']}. The "
-                f"module runs on them whole, and fails on the pieces: {found['error']}"
+                f"DataParallel splits every input ({incident.inputs}) along dim "
+                f"{incident.dim}. The "
+                f"module runs on them whole, and fails on the pieces: {incident.error}"
             )
             advice = (
                 "Pass every tensor batch-first, and transpose it inside the wrapped "
                 f"module. {_NOT_DIM}"
             )
-        finding = observed_error(ID, message, replace(incident, details=found), advice)
+        finding = observed_error(ID, message, incident, advice)
         steps = (incident.site, "called here"), (incident.made, "wrapped here"), (used, "used here")
         yield located(replace(finding, raises=False), *steps)
 

@@ -1,16 +1,16 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from torchdoctor.facts import Finding, Rule, Trace
+from torchdoctor.facts import Finding, Rule, Trace, seen
 from torchdoctor.rules.shared.findings import distinct, located, observed_error
 
 ID = "replica-has-no-parameters"
 
 
 def check(trace: Trace) -> Iterator[Finding]:
-    incidents = sorted(trace.saw("replica_parameters"), key=lambda seen: not seen.details["raised"])
+    incidents = sorted(trace.saw(seen.ReplicaParameters), key=lambda asked: not asked.raised)
     for incident in distinct(incidents):
-        raised = incident.details["raised"]
+        raised = incident.raised
         effect = "so taking its first item raises" if raised else "so this sees no weights"
         finding = observed_error(
             ID,

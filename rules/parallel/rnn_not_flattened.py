@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from torchdoctor.facts import Finding, Fix, Rule, Target, Trace
+from torchdoctor.facts import Finding, Fix, Rule, Target, Trace, seen
 from torchdoctor.knowledge.kernels import FLATTENS_REPLICAS
 from torchdoctor.rules.shared.findings import distinct, located
 
@@ -9,18 +9,16 @@ ID = "rnn-not-flattened"
 
 def check(target: Target, trace: Trace) -> Iterator[Finding]:
     old = bool(target.torch and target.torch.minor < FLATTENS_REPLICAS)
-    for incident in distinct(
-        seen for seen in trace.saw("rnn_scattered") if old or not seen.details["replica"]
-    ):
-        cause = "a replica" if incident.details["replica"] else "a copy"
+    for incident in distinct(rnn for rnn in trace.saw(seen.RnnScattered) if old or not rnn.replica):
+        cause = "a replica" if incident.replica else "a copy"
         finding = Finding(
             ID,
             "warning",
             "derived",
-            f"This {incident.details['layer']} is {cause}, whose weights are not in one "
+            f"This {incident.layer} is {cause}, whose weights are not in one "
             "block. cuDNN "
             "compacts them at every call, which costs time and memory.",
-            evidence=incident.details,
+            evidence=incident.evidence,
             fixes=(Fix("advice", "Call its flatten_parameters() before it runs"),),
         )
         yield located(finding, (incident.site, "runs here"))

@@ -1,22 +1,21 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from torchdoctor.facts import Finding, Rule, Trace
+from torchdoctor.facts import Finding, Rule, Trace, seen
 from torchdoctor.rules.shared.findings import grouped, located, observed_error, unless_caught
 
 ID = "wrapper-hides-attribute"
 
 
 def check(trace: Trace) -> Iterator[Finding]:
-    for first, *others in grouped(trace.saw("hidden_attribute"), lambda seen: seen.details["name"]):
-        name, probes = first.details["name"], first.details["probes"]
+    for first, *others in grouped(trace.saw(seen.HiddenAttribute), lambda asked: asked.name):
+        name, probes = first.name, first.probes
         effect = (
             "So this test silently finds nothing." if probes else "So this raises AttributeError."
         )
         finding = observed_error(
             ID,
-            f"{first.details['model']} has '{name}', and its {first.details['wrapper']} "
-            f"wrapper does not. {effect}",
+            f"{first.model} has '{name}', and its {first.wrapper} wrapper does not. {effect}",
             first,
             f'Read it from the unwrapped model: getattr(model, "module", model).{name}',
         )

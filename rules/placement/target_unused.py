@@ -1,18 +1,18 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from torchdoctor.facts import Finding, Rule, Target, Trace
+from torchdoctor.facts import Finding, Rule, Target, Trace, seen
 from torchdoctor.rules.shared.findings import located, observed_error
 
 ID = "target-unused"
 
 
 def check(target: Target, trace: Trace) -> Iterator[Finding]:
-    steps = trace.saw("trained_on")
+    steps = trace.saw(seen.TrainedOn)
     # A model that was left behind is told at the line where it meets its inputs.
-    if steps and not trace.mismatches and all(s.details["device"] != target.kind for s in steps):
+    if steps and not trace.mismatches and all(s.device != target.kind for s in steps):
         message = (
-            f"The program trained on {steps[0].details['device']}, and not on {target.name}. "
+            f"The program trained on {steps[0].device}, and not on {target.name}. "
             "So its steps show nothing about that device."
         )
         advice = (

@@ -7,6 +7,7 @@ from typing import TypeVar
 from torchdoctor.facts import Finding, Fix, Incident, Location, Related, Site
 
 T = TypeVar("T")
+_Seen = TypeVar("_Seen", bound=Incident)
 _MOST_RELATED = 8
 _CATCHES_ALL = {"Exception", "BaseException"}
 
@@ -55,7 +56,7 @@ def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
     return list(groups.values())
 
 
-def distinct(incidents: Iterable[Incident], by_cause: bool = False) -> list[Incident]:
+def distinct(incidents: Iterable[_Seen], by_cause: bool = False) -> list[_Seen]:
     """One for each line. Every step, rank and worker reports the same ones."""
 
     def line(incident: Incident) -> Hashable:
@@ -67,5 +68,5 @@ def distinct(incidents: Iterable[Incident], by_cause: bool = False) -> list[Inci
 def observed_error(rule: str, message: str, incident: Incident, *advice: str) -> Finding:
     fixes = tuple(Fix("advice", text) for text in advice)
     return Finding(
-        rule, "error", "observed", message, evidence=incident.details, fixes=fixes, raises=True
+        rule, "error", "observed", message, evidence=incident.evidence, fixes=fixes, raises=True
     )

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from torchdoctor.advice.commands import install_fix
-from torchdoctor.facts import Environment, Finding, Fix, Target, Trace
+from torchdoctor.facts import Environment, Finding, Fix, Target, Trace, seen
 from torchdoctor.knowledge import kernels
 from torchdoctor.knowledge.arches import arch_name
 
@@ -19,14 +19,10 @@ def missing_dtypes(
     if build is None:
         return
     lacking = kernels.lacking(target.kind, build.minor)
-    seen = [
-        i
-        for i in trace.saw("kernel_dtype")
-        if i.details["dtype"] in lacking.get(i.details["call"], ())
-    ]
-    for group in grouped(seen, lambda incident: incident.details["dtype"]):
-        first, dtype = group[0], group[0].details["dtype"]
-        calls = list(dict.fromkeys(incident.details["call"] for incident in group))
+    refused = [i for i in trace.saw(seen.KernelDtype) if i.dtype in lacking.get(i.call, ())]
+    for group in grouped(refused, lambda incident: incident.dtype):
+        first, dtype = group[0], group[0].dtype
+        calls = list(dict.fromkeys(incident.call for incident in group))
         fixes = [Fix("advice", f"Compute this in float32 on {target.kind}: cast with .float()")]
         arrivals = [kernels.first_with(target.kind, call, dtype, build.minor) for call in calls]
         if all(arrivals):
@@ -86,8 +82,8 @@ def bfloat16_autocast(rule: str, target: Target, trace: Trace) -> Iterator[Findi
 
 
 def scaled_half_gradients(rule: str, trace: Trace) -> Iterator[Finding]:
-    for incident in distinct(trace.saw("scaler_half"))[:1]:
-        dtype = incident.details["dtype"]
+    for incident in distinct(trace.saw(seen.ScalerHalf))[:1]:
+        dtype = incident.dtype
         advice = "Keep the trained weights in float32, and let autocast do the casting"
         more = ["Leave the GradScaler out: bfloat16 needs none"] * (dtype == "bfloat16")
         finding = observed_error(
@@ -98,12 +94,11 @@ def scaled_half_gradients(rule: str, trace: Trace) -> Iterator[Finding]:
 
 def attention_without_back_end(rule: str, target: Target, trace: Trace) -> Iterator[Finding]:
     capability = target.gpu.capability if target.gpu else None
-    for incident in distinct(trace.saw("attention")) if capability else ():
-        found = incident.details
+    for incident in distinct(trace.saw(seen.Attention) if capability else []):
         obstacles = {
             name: capability
-            and kernels.attention_obstacle(name, capability, found["dtype"], found["masked"])
-            for name in found["enabled"]
+            and kernels.attention_obstacle(name, capability, incident.dtype, incident.masked)
+            for name in incident.enabled
         }
         if all(obstacles.values()):
             reasons = ", and ".join(f"{name} {why}" for name, why in obstacles.items())
@@ -123,8 +118,8 @@ def attention_without_back_end(rule: str, target: Target, trace: Trace) -> Itera
 
 
 def half_ffts(rule: str, trace: Trace) -> Iterator[Finding]:
-    for incident in distinct(trace.saw("half_fft")):
-        sizes = "x".join(map(str, incident.details["sizes"]))
+    for incident in distinct(trace.saw(seen.HalfFft)):
+        sizes = "x".join(map(str, incident.sizes)) or "not"
         message = (
             f"cuFFT takes float16 only where each size is a power of two, and this is {sizes}."
         )
@@ -140,12 +135,12 @@ def half_ffts(rule: str, trace: Trace) -> Iterator[Finding]:
 def refused_fused_optimizers(
     rule: str, environment: Environment, target: Target, trace: Trace
 ) -> Iterator[Finding]:
-    for incident in distinct(trace.saw("fused")):
-        device = incident.details["device"]
+    for incident in distinct(trace.saw(seen.FusedOptimizer)):
+        device = incident.device
         first = kernels.FUSED_OPTIMIZERS.get(device)
         if target.torch and first and target.torch.minor < first:
             message = (
-                f"{incident.details['optimizer']}(fused=True) takes parameters on {device} only "
+                f"{incident.optimizer}(fused=True) takes parameters on {device} only "
                 f"from torch {first} on."
             )
             advice = (

@@ -7,7 +7,7 @@ from dataclasses import replace
 from packaging.version import Version
 
 from torchdoctor.advice.commands import install_fix
-from torchdoctor.facts import Finding, Fix
+from torchdoctor.facts import Finding, Fix, seen
 from torchdoctor.knowledge import kernels
 from torchdoctor.knowledge.error_messages import fix_for
 from torchdoctor.rules.model import autocast_unsupported, dtype_unsupported, op_limit
@@ -24,7 +24,7 @@ _BEFORE_AMPERE = "Use float16 with a GradScaler on GPUs before sm_80"
 def _scaled_half(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
     dtype = "bfloat16" if case.says("BFloat16") else "float16"
     yield replace(case, target=on_cuda(case)).incident(
-        dtype_unsupported.RULE, "scaler_half", dtype=dtype
+        dtype_unsupported.RULE, seen.ScalerHalf(dtype=dtype)
     )
 
 
@@ -51,13 +51,15 @@ def _no_kernel_for_dtype(case: LogContext, found: re.Match[str]) -> Iterator[Fin
 
 @SIGNS.on(r"are unsafe to autocast")
 def _banned(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
-    yield replace(case, target=on_cuda(case)).incident(autocast_unsupported.RULE, "autocast_ban")
+    yield replace(case, target=on_cuda(case)).incident(
+        autocast_unsupported.RULE, seen.AutocastBan()
+    )
 
 
 @SIGNS.on(r"cuFFT only supports .{0,60}powers of two(?:.{0,90}size of ?\[([\d, ]{1,40})\])?")
 def _half_fft(case: LogContext, found: re.Match[str]) -> Iterator[Finding]:
-    sizes = re.findall(r"\d+", found[1] or "") or ["not"]
-    finding = replace(case, target=on_cuda(case)).incident(op_limit.RULE, "half_fft", sizes=sizes)
+    sizes = tuple(map(int, re.findall(r"\d+", found[1] or "")))
+    finding = replace(case, target=on_cuda(case)).incident(op_limit.RULE, seen.HalfFft(sizes=sizes))
     yield replace(finding, confidence="observed")
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from torchdoctor.facts import Finding, Fix
+from torchdoctor.facts import Finding, Fix, seen
 from torchdoctor.rules.parallel import (
     ddp_unused_parameters,
     gather_loss_not_scalar,
@@ -23,14 +23,10 @@ _SAME_EVERYWHERE = "Give every node the same packages, code and configuration"
 
 @SIGNS.on(r"'((?:MM)?(?:Distributed)?DataParallel)' object has no attribute '(\w{1,80})'")
 def _hidden(case: LogContext, found: re.Match[str]) -> Iterator[Finding]:
-    details = {
-        "model": "The model presumably",
-        "wrapper": found[1],
-        "name": found[2],
-        "probes": False,
-    }
     if not found[2].startswith("_"):  # torch's own, which a pickle from another release lacks
-        yield case.incident(wrapper_hides_attribute.RULE, "hidden_attribute", **details)
+        yield case.incident(
+            wrapper_hides_attribute.RULE, seen.HiddenAttribute(wrapper=found[1], name=found[2])
+        )
 
 
 @SIGNS.on(
@@ -49,7 +45,7 @@ def _prefixed_keys(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
 def _unused(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
     listed = case.says(r"Parameters which did not receive grad for rank \d+: ((?:[\w.]+, )*[\w.]+)")
     names = listed[1].split(", ") if listed else []
-    yield case.incident(ddp_unused_parameters.RULE, "ddp_unused", names=names)
+    yield case.incident(ddp_unused_parameters.RULE, seen.DdpUnused(names=tuple(names)))
 
 
 SIGNS.means(
@@ -75,11 +71,9 @@ SIGNS.means(
 @SIGNS.on(r"StopIteration")
 def _no_parameters(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
     if case.says("in replica") or case.ran("parallel_apply"):
-        yield case.incident(replica_has_no_parameters.RULE, "replica_parameters", raised=True)
+        yield case.incident(replica_has_no_parameters.RULE, seen.ReplicaParameters())
     elif case.ran(r"next\(self\.[\w.]{0,60}parameters\(\)"):
-        yield doubted(
-            case.incident(replica_has_no_parameters.RULE, "replica_parameters", raised=True)
-        )
+        yield doubted(case.incident(replica_has_no_parameters.RULE, seen.ReplicaParameters()))
 
 
 @SIGNS.on(
@@ -93,7 +87,7 @@ def _loss_vector(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
     ):
         return
     use = "backward" if backward else "item"
-    finding = case.incident(gather_loss_not_scalar.RULE, "loss_vector", count="the", use=use)
+    finding = case.incident(gather_loss_not_scalar.RULE, seen.LossVector(use=use))
     if case.mentions(_SEVERAL_GPUS):
         yield finding
     else:
@@ -112,8 +106,7 @@ def _loss_vector(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
 def _wrong_dim(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
     gathered = bool(case.says("gather got|at index \\d+ has invalid shape"))
     inside = case.says("in replica") or case.ran("parallel_apply")
-    details = {"ran": gathered, "dim": 0, "inputs": "", "error": ""}
-    finding = case.incident(gather_wrong_dim.RULE, "wrong_split", **details)
+    finding = case.incident(gather_wrong_dim.RULE, seen.WrongSplit(ran=gathered))
     message = (
         "DataParallel splits and joins every tensor along dim 0, and this one has its batch "
         "elsewhere."
@@ -155,8 +148,7 @@ def _may_be_split(case: LogContext, inside: bool) -> bool:
 
 @SIGNS.on(r"RNN module weights are not part of single contiguous", loud=True)
 def _scattered(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
-    details = {"replica": False, "layer": "RNN"}
-    finding = case.incident(rnn_not_flattened.RULE, "rnn_scattered", **details)
+    finding = case.incident(rnn_not_flattened.RULE, seen.RnnScattered())
     yield replace(
         finding,
         message=finding.message.replace("a copy", "a copy or a replica"),

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from torchdoctor.facts import Finding, Mismatch, NumpyUse
+from torchdoctor.facts import Finding, Mismatch, NumpyUse, seen
 from torchdoctor.knowledge.error_messages import fix_for
 from torchdoctor.rules.placement import device_mismatch, numpy_on_device
 
@@ -34,14 +34,12 @@ def _must_be_cpu(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
         if case.says("pin")
         else ("set_rng_state", "new_state")
     )
-    yield case.incident(
-        device_mismatch.RULE, "must_be_cpu", argument=argument, call=call, found="the GPU"
-    )
+    yield case.incident(device_mismatch.RULE, seen.MustBeCpu(argument=argument, call=call))
 
 
 @SIGNS.on(r"Tensors must be CUDA and dense|No backend type associated with device type cpu")
 def _nccl_on_cpu(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
-    yield case.incident(device_mismatch.RULE, "nccl_on_cpu", call="A collective")
+    yield case.incident(device_mismatch.RULE, seen.NcclOnCpu())
 
 
 @SIGNS.on(
@@ -49,8 +47,10 @@ def _nccl_on_cpu(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
     r"|DistributedDataParallel device_?ids and output_?device arguments only work"
 )
 def _wrapped_elsewhere(case: LogContext, found: re.Match[str]) -> Iterator[Finding]:
-    details = {"expected": found[1] or "one GPU", "found": found[2] or "another device"}
-    yield case.incident(device_mismatch.RULE, "wrapped_elsewhere", wrapper="The wrapper", **details)
+    incident = seen.WrappedElsewhere()
+    if found[1]:
+        incident = replace(incident, expected=found[1], found=found[2])
+    yield case.incident(device_mismatch.RULE, incident)
 
 
 @SIGNS.on(

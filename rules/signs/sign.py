@@ -54,8 +54,8 @@ class LogContext:
         wanted = {name: facts[name] for name in inspect.signature(rule.check).parameters}
         return [answer for answer in rule.check(**wanted) if isinstance(answer, Finding)]
 
-    def incident(self, rule: Rule, kind: str, **details: Any) -> Finding:
-        seen = Incident(kind, self.complaint.site, details=details)
+    def incident(self, rule: Rule, incident: Incident) -> Finding:
+        seen = replace(incident, site=self.complaint.site)
         return replace(self.asked(rule, incidents=(seen,))[0], evidence={})
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from torchdoctor.facts import DeviceKind, Finding
+from torchdoctor.facts import DeviceKind, Finding, seen
 from torchdoctor.rules.workers import accelerator_in_worker, main_guard_missing, worker_unpicklable
 
 from .memory import KILLED
@@ -22,7 +22,7 @@ def _no_guard(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
     # The last top-level line of the script is the one that the new process ran again.
     tops = [call for call in case.complaint.calls if call.user and call.function == "<module>"]
     line = (tops[-1].file, tops[-1].line) if tops else ("", 0)
-    finding = case.incident(main_guard_missing.RULE, "main_guard", line=line)
+    finding = case.incident(main_guard_missing.RULE, seen.MainGuard(line=line))
     unplaced = finding.message.replace("This line", "The program")
     yield finding if tops else replace(finding, message=unplaced, location=None, related=())
 
@@ -35,9 +35,9 @@ def _no_guard(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
 )
 def _in_worker(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
     kind: DeviceKind = "mps" if case.says("MPS|only available on CPU") else "cuda"
-    how = "sent" if case.says("only available") else "forked"
+    used = seen.WorkerDevice(how="sent" if case.says("only available") else "forked")
     case = replace(case, target=replace(case.target, kind=kind))
-    finding = case.incident(accelerator_in_worker.RULE, "worker_device", how=how)
+    finding = case.incident(accelerator_in_worker.RULE, used)
     unsure = case.says("initialization error") and not case.mentions("(?i)worker|multiprocess")
     yield doubted(finding) if unsure else finding
 
@@ -58,11 +58,10 @@ def _unpicklable(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
     unnamed = case.says("get attribute")
     finding = case.incident(
         worker_unpicklable.RULE,
-        "unpicklable",
-        way="dumps",
-        path="",
-        what=case.said + " <locals>" * bool(case.says("local object")),
-        error="main guard" if unnamed else "",
+        seen.Unpicklable(
+            what=case.said + " <locals>" * bool(case.says("local object")),
+            error="main guard" if unnamed else "",
+        ),
     )
     message = (
         "Workers are spawned, so they get their data by pickle, and a part of it cannot be pickled."
@@ -74,8 +73,10 @@ def _unpicklable(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
 def _answers_every_name(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
     sent = case.ran(r"reduction\.(?:dump|pickle)|ForkingPickler|spawn_main")
     if sent or (case.says("KeyError") and not case.complaint.calls):
-        details = {"way": "loads", "path": "an object", "what": "one with __getattr__"}
-        finding = case.incident(worker_unpicklable.RULE, "unpicklable", error=case.said, **details)
+        refused = seen.Unpicklable(
+            path="an object", what="one with __getattr__", way="loads", error=case.said
+        )
+        finding = case.incident(worker_unpicklable.RULE, refused)
         yield finding if sent else doubted(finding)
 
 
@@ -90,8 +91,9 @@ def _worker_died(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
             "The parent process failed to pickle what this worker needs. Its own error is not in "
             "the log."
         )
-        details = {"way": "dumps", "path": "", "what": "lambda", "error": ""}
-        yield doubted(case.incident(worker_unpicklable.RULE, "unpicklable", **details), message)
+        yield doubted(
+            case.incident(worker_unpicklable.RULE, seen.Unpicklable(what="lambda")), message
+        )
     elif spawns and (case.says("DataLoader") or case.ran("ForkingPickler")):
         message = "A spawned worker died, as it does where the script has no main guard."
         yield from (doubted(finding, message) for finding in _no_guard(case, _))

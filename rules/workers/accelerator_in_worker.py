@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from torchdoctor.facts import Finding, Rule, Target, Trace
+from torchdoctor.facts import Finding, Rule, Target, Trace, seen
 from torchdoctor.rules.shared.findings import distinct, located, observed_error
 
 from .worker_unpicklable import NO_WORKERS
@@ -14,16 +14,14 @@ _MESSAGES = {
 
 
 def check(target: Target, trace: Trace) -> Iterator[Finding]:
-    incidents = trace.saw("worker_device")
+    incidents = trace.saw(seen.WorkerDevice)
     # What a worker does with a data set that is on the device follows from that.
-    incidents = [
-        incident for incident in incidents if incident.details["how"] == "sent"
-    ] or incidents
+    incidents = [incident for incident in incidents if incident.how == "sent"] or incidents
     if incidents:
         first, *others = distinct(incidents)
         finding = observed_error(
             ID,
-            _MESSAGES[first.details["how"]].format(target.kind),
+            _MESSAGES[first.how].format(target.kind),
             first,
             "Keep the data set on the CPU, and move each batch in the training loop",
             NO_WORKERS,

@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from torchdoctor.facts import Finding, Frame, Rule, Site, Trace
+from torchdoctor.facts import Finding, Frame, Rule, Site, Trace, seen
 from torchdoctor.rules.shared.findings import located, observed_error
 
 from .worker_unpicklable import NO_WORKERS
@@ -9,8 +9,8 @@ ID = "main-guard-missing"
 
 
 def check(trace: Trace) -> Iterator[Finding]:
-    for incident in trace.saw("main_guard")[:1]:  # one guard cures every such line
-        file, line = incident.details["line"]
+    for incident in trace.saw(seen.MainGuard)[:1]:  # one guard cures every such line
+        file, line = incident.line
         finding = observed_error(
             ID,
             "This line starts processes from the top level of the script. A spawned process "

@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from torchdoctor.facts import Finding, Incident, Rule, Trace
+from torchdoctor.facts import Finding, Rule, Trace, seen
 from torchdoctor.rules.shared.findings import distinct, located, observed_error
 
 ID = "worker-unpicklable"
@@ -8,12 +8,11 @@ NO_WORKERS = "Load data in the main process: num_workers=0, or the program's fla
 
 
 def check(trace: Trace) -> Iterator[Finding]:
-    for incident in distinct(trace.saw("unpicklable"), by_cause=True):
-        found = incident.details
-        verb = "pickled" if found["way"] == "dumps" else "unpickled"
+    for incident in distinct(trace.saw(seen.Unpicklable), by_cause=True):
+        verb = "pickled" if incident.way == "dumps" else "unpickled"
         message = (
-            f"Workers are spawned, so they get their data by pickle, and {found['path']} "
-            f"({found['what']}) cannot be {verb}: {found['error']}"
+            f"Workers are spawned, so they get their data by pickle, and {incident.path} "
+            f"({incident.what}) cannot be {verb}: {incident.error}"
         )
         finding = observed_error(ID, message, incident, _cure(incident), NO_WORKERS)
         yield located(
@@ -23,8 +22,8 @@ def check(trace: Trace) -> Iterator[Finding]:
         )
 
 
-def _cure(incident: Incident) -> str:
-    what, error = incident.details["what"], incident.details["error"]
+def _cure(incident: "seen.Unpicklable") -> str:
+    what, error = incident.what, incident.error
     if "main guard" in error:
         return "Define it at the top level, outside the main guard"
     if "<locals>" in what or "lambda" in what:

@@ -16,7 +16,6 @@ from torchdoctor.facts import (
     Finding,
     Fix,
     Frame,
-    Incident,
     Location,
     OpUse,
     Report,
@@ -25,11 +24,12 @@ from torchdoctor.facts import (
     TargetReport,
     TensorInfo,
     Trace,
+    seen,
 )
 from torchdoctor.repair.proof import faults_in, objection
 
 LINE = Site((Frame("train.py", 3, True),))
-LOADED = Incident("loaded", Site(), details=dict(file="train.py", patched=True))
+LOADED = seen.SourceLoaded(file="train.py", patched=True)
 LABELS = OpUse("_to_copy", "to", LINE, output=TensorInfo("int64", (2,)))
 TRACE = Trace(steps=8, phases=("forward", "eval"), ops=(LABELS,), incidents=(LOADED,))
 FAULT = Finding(
@@ -67,7 +67,7 @@ def report(trace=TRACE, findings=(), skipped=()):
                     TRACE,
                     incidents=(
                         LOADED,
-                        replace(LOADED, details=dict(file="train.py", patched=False)),
+                        replace(LOADED, patched=False),
                     ),
                 )
             ),

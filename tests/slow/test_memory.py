@@ -15,7 +15,7 @@ from tests.agent.memory.support import MIB, by_gpu, model_trace, program_trace
 from tests.support.cli import ROOT, write_model
 from tests.support.commands import write_program
 from tests.support.rehearsal import PYTHON, judged, target_for
-from torchdoctor.facts import Capacity
+from torchdoctor.facts import Capacity, seen
 from torchdoctor.knowledge.memory import GIB
 from torchdoctor.rules.model.out_of_memory import RULE
 
@@ -146,6 +146,7 @@ print(sum(p.numel() for p in model.parameters()))
 """
 LOAD = """
 import psutil, transformers as hf
+from torchdoctor.facts import seen
 hf.AutoModelForCausalLM.from_pretrained("whole")  # so that its imports are done
 process, models = psutil.Process(), []
 held, read = process.memory_info().rss, process.io_counters().read_chars
@@ -197,7 +198,7 @@ def test_ddp_holds_its_buckets_and_still_finds_unused_parameters(tmp_path, shape
     path = write_program(tmp_path, source)
     trace = program_trace(path, "2xa100", shapes_only=shapes_only, steps=100, launcher=launcher)
     assert [round(use.gradients / MIB) for use in trace.memory] == [8, 8]
-    assert trace.saw("ddp_unused")
+    assert trace.saw(seen.DdpUnused)
 
 
 def test_check_judges_a_mixture_of_experts(tmp_path):

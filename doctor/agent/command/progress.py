@@ -19,6 +19,7 @@ from .. import sites
 from ..events import Events
 from ..hooks import after_import
 from ..modules import ModuleWatch
+from ..protocol.incidents import TrainedOn
 from . import loaders
 
 if TYPE_CHECKING:
@@ -156,7 +157,7 @@ class Progress:
     def _trained_on(self, tensors: Any) -> None:
         for kind in {tensor.device.type for tensor in tensors if isinstance(tensor, torch.Tensor)}:
             if self._events.is_new("trained_on", kind):
-                self._events.incident("trained_on", sites.here(), device=kind)
+                self._events.incident(TrainedOn(sites.here(), device=kind))
 
     def _saving(self, save: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(save)

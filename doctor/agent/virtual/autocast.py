@@ -6,6 +6,8 @@ from typing import Any
 
 import torch
 
+from ..protocol.base import NOWHERE
+from ..protocol.incidents import AutocastBan
 from .state import State, TorchCall
 from .tags import CPU, tensors_in
 
@@ -32,7 +34,7 @@ def cast_arguments(
         return args, kwargs
     if policy == "banned":
         state.recorder.incident(
-            "autocast_ban", call.site, call.layer[1] if call.layer else (), call=call.name
+            AutocastBan(call.site, call.layer[1] if call.layer else NOWHERE, call=call.name)
         )
     floats = {t.dtype for t in tensors_in(*args, *kwargs.values()) if t.dtype in _CAST}
     if policy == "widest":

@@ -8,6 +8,8 @@ from typing import Any, Iterator
 import torch
 
 from .. import sites
+from ..protocol.base import NOWHERE
+from ..protocol.incidents import KernelDtype
 from .graph import mark_nodes
 from .memory.upcasts import note_cast
 from .recorder import dtype_name
@@ -50,10 +52,10 @@ def note_dtype(state: State, name: str, args: Any, kwargs: dict[str, Any]) -> No
         return
     with torch._C.DisableTorchFunction():
         for first in tensors_in(*args[:1])[:1]:
-            tag, dtype = state.tags.get(first) or Tag(CPU, ()), dtype_name(first.dtype)
+            tag, dtype = state.tags.get(first) or Tag(CPU, NOWHERE), dtype_name(first.dtype)
             if dtype in watched and tag.device.startswith(state.kind):
                 state.recorder.incident(
-                    "kernel_dtype", sites.here(), tag.typed, call=name.strip("_"), dtype=dtype
+                    KernelDtype(sites.here(), tag.typed, call=name.strip("_"), dtype=dtype)
                 )
 
 

@@ -12,6 +12,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from .. import sites
+from ..protocol.base import NOWHERE
 from . import mixing
 from .autocast import active_dtype, cast_arguments
 from .bodies import body_of
@@ -138,5 +139,5 @@ class FunctionMode(TorchFunctionMode):  # type: ignore[misc]
             return
         found = generator.device.type
         if found != call.device.split(":")[0]:
-            stray = Tag(found, getattr(generator, "made_at", ()))
+            stray = Tag(found, getattr(generator, "made_at", NOWHERE))
             self._state.recorder.mismatch(call, call.device, stray, generator=True)

@@ -6,6 +6,7 @@ from typing import Any, Iterable
 
 import torch
 
+from ..protocol.base import NOWHERE
 from .state import TorchCall
 
 _KEY = "torchdoctor"
@@ -24,4 +25,4 @@ def mark_nodes(tensors: Iterable[Any], call: TorchCall) -> None:
 def running_node() -> TorchCall | None:
     """In backward, the forward call whose gradient is being computed."""
     node = torch._C._current_autograd_node()
-    return None if node is None else node.metadata.get(_KEY) or TorchCall("backward", (), None)
+    return None if node is None else node.metadata.get(_KEY) or TorchCall("backward", NOWHERE, None)

@@ -6,12 +6,13 @@ import collections
 import contextlib
 import functools
 import math
-from typing import TYPE_CHECKING, Any, Callable, Iterator, NamedTuple
+from typing import TYPE_CHECKING, Any, Iterator, NamedTuple
 
 import torch
 
 from .. import sites
 from ..events import Events
+from ..protocol.base import NOWHERE, Incident, Site
 from .tags import HeldBy, Tag, Tags
 
 if TYPE_CHECKING:
@@ -34,10 +35,10 @@ class Recorder:
     def __init__(self, events: Events, tags: Tags) -> None:
         self.events, self._tags = events, tags
         self._held: dict[Any, dict[str, Any]] | None = None
-        self._held_incidents: list[Callable[[], None]] = []
+        self._held_incidents: list[Incident] = []
         self._recorded: set[Any] = set()
         self._variants: collections.Counter[Any] = collections.Counter()
-        self.optimizer_site: sites.Site = ()  # where the one that is stepping was made
+        self.optimizer_site: Site = NOWHERE  # where the one that is stepping was made
         self.containers: dict[tuple[int, str], tuple[HeldBy, Any]] = {}
 
     def op(
@@ -86,14 +87,14 @@ class Recorder:
         finally:
             self._held = None
             incidents, self._held_incidents = self._held_incidents, []
-            for record in incidents if accepted else ():
-                record()
+            for incident in incidents if accepted else ():
+                self.incident(incident)
             for key, event in held.items():
                 # A refused trial can still fill a cache, whose ops will never run again.
                 if self.events.is_new(key if accepted else key[:4]):
                     self.events.emit("op", **event, tentative=not accepted)
 
-    def dtype(self, tensor: Any, site: sites.Site) -> None:
+    def dtype(self, tensor: Any, site: Site) -> None:
         tag = self._tags.get(tensor)
         if tag and self.events.is_new(tensor.dtype, tag.typed, tag.holder):
             self.events.emit(
@@ -121,17 +122,13 @@ class Recorder:
                 by_optimizer=call.by_optimizer,
             )
 
-    def incident(
-        self, kind: str, site: sites.Site, origin: sites.Site = (), **details: Any
-    ) -> None:
+    def incident(self, incident: Incident) -> None:
         if self._held is not None:  # a wrong guess at an input's dtype or shape can cause one
-            self._held_incidents.append(
-                functools.partial(self.incident, kind, site, origin, **details)
-            )
-        elif self.events.is_new(kind, site, origin, *details.values()):
-            self.events.incident(kind, site, origin, **details)
+            self._held_incidents.append(incident)
+        elif self.events.is_new(incident):
+            self.events.incident(incident)
 
-    def device_request(self, device: str, made: sites.Site) -> None:
+    def device_request(self, device: str, made: Site) -> None:
         self._at_this_site("device_request", device=device, made=made)
 
     def numpy(self, implicit: bool) -> None:

@@ -7,6 +7,7 @@ from typing import Any, Iterator
 
 import torch
 
+from ..protocol.incidents import Attention, HalfFft, MustBeCpu
 from .state import State, TorchCall
 from .tags import CPU
 
@@ -30,7 +31,7 @@ def require_cpu(state: State, call: TorchCall, tensor: Any, name: str) -> None:
     tag = state.tags.get(tensor)
     if tag and tag.device != CPU and not tag.goes_anywhere:
         state.recorder.incident(
-            "must_be_cpu", call.site, tag.born, call=call.name, argument=name, found=tag.device
+            MustBeCpu(call.site, tag.born, call=call.name, argument=name, found=tag.device)
         )
 
 
@@ -64,7 +65,7 @@ def widened_for_fft(state: State, call: TorchCall, args: Any, kwargs: dict[str, 
         and not inverse_of_real
         and any(n & (n - 1) for n in sizes if n > 0)
     ):
-        state.recorder.incident("half_fft", call.site, sizes=tuple(sizes))
+        state.recorder.incident(HalfFft(call.site, sizes=tuple(sizes)))
     return (signal.float(), *args[1:])
 
 
@@ -90,7 +91,7 @@ def attention_back_ends(
     masked = (args[3] if len(args) > 3 else kwargs.get("attn_mask")) is not None
     dtype = str(query.dtype).partition(".")[2]
     state.recorder.incident(
-        "attention", call.site, enabled=tuple(enabled), dtype=dtype, masked=masked
+        Attention(call.site, enabled=tuple(enabled), dtype=dtype, masked=masked)
     )
     switches.enable_math_sdp(True)
     try:

@@ -12,6 +12,8 @@ import torch
 from .. import sites
 from ..events import Events
 from ..modules import ModuleWatch
+from ..protocol.base import NOWHERE, Site
+from ..protocol.incidents import WorkerDevice
 from .memory.ledger import Ledger
 from .memory.roles import Roles
 from .recorder import Recorder
@@ -28,12 +30,12 @@ class TorchCall:
 
     __slots__ = ("by_optimizer", "device", "forced", "is_upcast", "layer", "name", "site", "typed")
 
-    def __init__(self, name: str, site: sites.Site, device: str | None) -> None:
+    def __init__(self, name: str, site: Site, device: str | None) -> None:
         self.name, self.site, self.device = name, site, device
         self.typed = site  # the line that decides the dtype of new tensors
         self.forced = False  # the caller named the device
         self.by_optimizer = self.is_upcast = False
-        self.layer: tuple[str, sites.Site] | None = None
+        self.layer: tuple[str, Site] | None = None
 
 
 class _Thread(threading.local):
@@ -55,11 +57,11 @@ class State:
         self.thread = _Thread()
         self.modes: tuple[Any, ...] = ()
         self.default_device: str | None = None  # from set_default_tensor_type
-        self.default_dtype_site: sites.Site = ()
-        self.named_devices: dict[int, tuple[Any, sites.Site]] = {}  # absent ones, by id
-        self.loader_sites: dict[int, sites.Site] = {}  # by data set
-        self.gathered_losses: tuple[sites.Site, int] = (), 0  # where, and from how many replicas
-        self.misgathered: set[sites.Site] = set()
+        self.default_dtype_site: Site = NOWHERE
+        self.named_devices: dict[int, tuple[Any, Site]] = {}  # absent ones, by id
+        self.loader_sites: dict[int, Site] = {}  # by data set
+        self.gathered_losses: tuple[Site, int] = NOWHERE, 0  # where, and from how many replicas
+        self.misgathered: set[Site] = set()
         self.forking_as_spawn = False
         self._opened = self._forked_after_opening = False
 
@@ -81,10 +83,10 @@ class State:
     def enter_forked_child(self) -> None:
         self._forked_after_opening = self._opened and not self.forking_as_spawn
 
-    def use_device(self, site: sites.Site | None = None) -> None:
+    def use_device(self, site: Site | None = None) -> None:
         self._opened = True
         if self._forked_after_opening:
-            self.recorder.incident("worker_device", site or sites.here(), how="forked")
+            self.recorder.incident(WorkerDevice(site or sites.here(), how="forked"))
 
     @property
     def current_index(self) -> int:
@@ -103,7 +105,7 @@ class State:
         if kind == self.kind and (index or 0) < self.count:
             self.use_device()
             return f"{kind}:{self.current_index if index is None else index}"
-        made = self.named_devices.get(id(wanted), (None, ()))[1]
+        made = self.named_devices.get(id(wanted), (None, NOWHERE))[1]
         self.recorder.device_request(kind if index is None else f"{kind}:{index}", made)
         return self.home
 
@@ -111,7 +113,7 @@ class State:
         """Moves an example input. Callers pass some, such as lengths, on either device."""
         made = self.tags.get(tensor)
         if made:
-            made.typed, made.holder = (), HeldBy("input", "", name, ())
+            made.typed, made.holder = NOWHERE, HeldBy("input", "", name, NOWHERE)
         moved = tensor.to(self.home)
         tag = self.tags.get(moved)
         if tag and anywhere:

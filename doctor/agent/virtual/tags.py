@@ -9,7 +9,7 @@ import torch
 from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils._mode_utils import no_dispatch
 
-from ..sites import Site
+from ..protocol.base import NOWHERE, Site
 
 if TYPE_CHECKING:
     from .memory.blocks import Block
@@ -96,7 +96,7 @@ class Tags:
     def of_storage(self, storage: Any) -> Tag | None:
         return self._tags.get(storage._cdata)
 
-    def place(self, tensor: Any, device: str, site: Site = ()) -> None:
+    def place(self, tensor: Any, device: str, site: Site = NOWHERE) -> None:
         if self.device_of(tensor) != device:
             self.add(tensor, Tag(device, site))
 

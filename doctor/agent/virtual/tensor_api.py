@@ -8,6 +8,7 @@ import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
 from .. import sites
+from ..protocol.base import Site
 from .calls import begin_call, running
 from .memory.blocks import GRADIENTS, WEIGHTS
 from .special_calls import require_cpu
@@ -171,7 +172,7 @@ def _construct_device(state: State, func: Any, *args: Any, **kwargs: Any) -> Any
     return device
 
 
-def _name_device(state: State, device: Any, site: sites.Site) -> None:
+def _name_device(state: State, device: Any, site: Site) -> None:
     named = state.named_devices
     named[id(device)] = device, site
     if len(named) > 2 * _MOST_NAMED:  # a loop makes one each time; the first ones last

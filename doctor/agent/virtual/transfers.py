@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from ..protocol.base import NOWHERE
 from .calls import begin_call, check_dtypes, running
 from .graph import mark_nodes
 from .memory.upcasts import note_cast
@@ -38,7 +39,7 @@ def move(state: State, tensor: Any, device: str, **options: Any) -> Any:
 
 def _send_back(state: State, grads: tuple[Any, ...], device: str) -> tuple[Any, ...]:
     """Autograd sees one device, so it would hand the same gradient across."""
-    call = TorchCall("to", (), device)
+    call = TorchCall("to", NOWHERE, device)
     call.forced = True
     with running(state, call), torch._C.DisableTorchFunction():
         return tuple(None if grad is None else grad.clone() for grad in grads)

@@ -5,9 +5,12 @@ from __future__ import annotations
 import multiprocessing
 import multiprocessing.context as contexts
 import os
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Callable
 
 from .. import sites
+from ..protocol.base import NOWHERE
+from ..protocol.incidents import MainGuard, WorkerDevice
 from .main_guard import unguarded_line
 from .pickling import examine
 
@@ -33,15 +36,15 @@ def _starting(state: State, spawn: Callable[[Any], Any]) -> Callable[[Any], Any]
     def start(process: Any) -> Any:
         events, site = state.events, sites.here()
         is_loader = getattr(process._target, "__name__", "") == "_worker_loop"
-        loader = state.loader_sites.get(id(process._args[1]), ()) if is_loader else ()
+        loader = state.loader_sites.get(id(process._args[1]), NOWHERE) if is_loader else NOWHERE
         unguarded = unguarded_line()
         if unguarded and events.is_new("main_guard", unguarded):
-            events.incident("main_guard", site, loader, line=unguarded)
+            events.incident(MainGuard(site, loader, line=unguarded))
         found = examine(process, state)
-        if found.problem and events.is_new("unpicklable", found.problem["path"], loader):
-            events.incident("unpicklable", loader or site, found.origin, **found.problem)
+        if found.problem and events.is_new("unpicklable", found.problem.path, loader):
+            events.incident(replace(found.problem, site=loader or site))
         if found.on_device and state.kind == "mps" and events.is_new("sent", loader):
-            events.incident("worker_device", loader or site, found.on_device.born, how="sent")
+            events.incident(WorkerDevice(loader or site, found.on_device.born, how="sent"))
         # One real start shows what a spawned worker makes of this loader. Each costs seconds.
         proved = is_loader and not events.is_new("spawned", loader, id(type(process._args[1])))
         if not (_CAN_FORK and (unguarded or found.problem or proved)):

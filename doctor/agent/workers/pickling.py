@@ -10,11 +10,13 @@ import sys
 import types
 from multiprocessing.process import BaseProcess
 from multiprocessing.reduction import ForkingPickler
-from typing import TYPE_CHECKING, Any, Iterator, NamedTuple
+from typing import TYPE_CHECKING, Any, Iterator, Literal, NamedTuple
 
 import torch
 
 from .. import sites
+from ..protocol.base import NOWHERE, Site
+from ..protocol.incidents import Unpicklable
 from ..stops import summarise
 from ..virtual.tags import CPU, Tag
 from .main_guard import defined_only_under_guard
@@ -28,8 +30,7 @@ _OWN_NAMES = {"init_fn": "worker_init_fn"}
 
 
 class Examined(NamedTuple):
-    problem: dict[str, Any] | None
-    origin: sites.Site
+    problem: Unpicklable | None
     on_device: Tag | None
 
 
@@ -39,21 +40,22 @@ def examine(process: Any, state: State) -> Examined:
         if trial.error_of(value):
             path, culprit = _narrowed(trial, name, value)
             error = trial.error_of(culprit) or RuntimeError("it fails only at times")
-            problem = {
-                "path": path,
-                "what": _kind_of(culprit),
-                "way": trial.way,
-                "error": f"{type(error).__name__}: {summarise(error)}",
-            }
-            return Examined(problem, _defined_at(culprit) or _raised_at(error), trial.on_device)
-    return Examined(None, (), trial.on_device)
+            problem = Unpicklable(
+                made=_defined_at(culprit) or _raised_at(error),
+                path=path,
+                what=_kind_of(culprit),
+                way=trial.way,
+                error=f"{type(error).__name__}: {summarise(error)}",
+            )
+            return Examined(problem, trial.on_device)
+    return Examined(None, trial.on_device)
 
 
 class _Trial:
     def __init__(self, state: State) -> None:
         self._state = state
         self.on_device: Tag | None = None
-        self.way = "dumps"
+        self.way: Literal["dumps", "loads"] = "dumps"
 
     def error_of(self, value: Any) -> BaseException | None:
         kept: list[Any] = []
@@ -156,7 +158,7 @@ def _kind_of(value: Any) -> str:
     return f"the class {value.__qualname__}" if issubclass(kind, type) else f"a {kind.__qualname__}"
 
 
-def _defined_at(value: Any) -> sites.Site:
+def _defined_at(value: Any) -> Site:
     """For a function, and for a class that a child could not import."""
     kind = type(value)
     if kind is types.FunctionType:
@@ -167,10 +169,12 @@ def _defined_at(value: Any) -> sites.Site:
         return sites.at(sys.modules["__main__"].__file__ or "", guarded)
     try:
         local = "<locals>" in kind.__qualname__
-        return sites.at(inspect.getfile(kind), inspect.getsourcelines(kind)[1]) if local else ()
+        return (
+            sites.at(inspect.getfile(kind), inspect.getsourcelines(kind)[1]) if local else NOWHERE
+        )
     except (OSError, TypeError):
-        return ()
+        return NOWHERE
 
 
-def _raised_at(error: BaseException) -> sites.Site:
-    return sites.of_exception(error)[:1]
+def _raised_at(error: BaseException) -> Site:
+    return Site(sites.of_exception(error)[:1])

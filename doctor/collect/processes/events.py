@@ -5,7 +5,9 @@ import re
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from ...facts import Failure, Frame, Holder, Layer, Site, TensorInfo
+import msgspec
+
+from ...facts import Failure, Frame, Holder, Incident, Layer, Site, TensorInfo, seen
 from .agent_run import AgentRun, Event
 from .try_blocks import caught_at
 
@@ -23,6 +25,11 @@ def decode(kind: Callable[..., T], event: Event) -> T:
             if key != "event"
         }
     )
+
+
+def incident_of(event: Event) -> Incident:
+    kind: type[Incident] = getattr(seen, event["kind"])
+    return msgspec.convert(event["fields"], kind, dec_hook=lambda _, frames: _site(frames))
 
 
 def failure_of(run: AgentRun) -> Failure | None:
@@ -50,7 +57,7 @@ def _site(frames: list[list[Any]]) -> Site:
     return Site(
         tuple(
             Frame(file, line, user, () if depth else caught_at(file, line))
-            for depth, (file, line, user) in enumerate(frames)
+            for depth, (file, line, user, _) in enumerate(frames)
         )
     )
 

@@ -3,11 +3,9 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from ...facts import RealStep, Target, Trace
+from ...facts import RealStep, Target, Trace, seen
 from .options import RehearsalOptions
 from .traces import standing_in
-
-_NO_FAULTS = ("trained_on", "loaded", "torch_build")
 
 
 def with_real_step(
@@ -26,5 +24,6 @@ def with_real_step(
 
 def _ran_unaided(trace: Trace) -> bool:
     """On the CPU the kernels are real, so a run that needed no repair or stand-in was real."""
-    repaired = trace.device_requests or any(i.kind not in _NO_FAULTS for i in trace.incidents)
+    harmless = trace.saw(seen.TrainedOn, seen.SourceLoaded, seen.TorchLoaded)
+    repaired = trace.device_requests or len(harmless) < len(trace.incidents)
     return not (trace.failure or trace.not_rehearsed or repaired)

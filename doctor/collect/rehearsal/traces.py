@@ -8,7 +8,6 @@ from ...facts import (
     AutocastUse,
     DeviceRequest,
     DtypeUse,
-    Incident,
     Invention,
     MemoryUse,
     Mismatch,
@@ -17,7 +16,7 @@ from ...facts import (
     Trace,
 )
 from ..processes.agent_run import AgentRun
-from ..processes.events import decode, failure_of
+from ..processes.events import decode, failure_of, incident_of
 
 if TYPE_CHECKING:
     from ...guard import Guard
@@ -51,7 +50,7 @@ def read_trace(run: AgentRun, torch_version: str) -> Trace:
         device_requests=all_of(DeviceRequest, "device_request"),
         numpy_uses=all_of(NumpyUse, "numpy"),
         autocasts=all_of(AutocastUse, "autocast"),
-        incidents=all_of(Incident, "incident"),
+        incidents=tuple(map(incident_of, run.of_kind("incident"))),
         mps_fallback=run.last("mps_fallback") is not None,
         never_ran=tuple(coverage.get("never_ran", ())),
         never_ran_with_parameters=tuple(coverage.get("with_parameters", ())),

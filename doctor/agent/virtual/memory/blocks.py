@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import List, Tuple
 
-from ...sites import Site
+from ...protocol.base import Site
 
 WEIGHTS, GRADIENTS, OPTIMIZER, ACTIVATIONS = ROLES = (
     "weights",

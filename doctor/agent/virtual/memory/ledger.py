@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ...events import Events
-from ...sites import Site
+from ...protocol.base import NOWHERE, Site
 from .blocks import Block, Timeline
 from .replay import Peaks
 
@@ -26,7 +26,7 @@ class Ledger:
     def live(self) -> list[Block]:
         return list(self._live)
 
-    def open(self, device: str, size: int, site: Site = ()) -> Block:
+    def open(self, device: str, size: int, site: Site = NOWHERE) -> Block:
         if len(self._timeline) > _LONGEST_TIMELINE + len(self._live):
             self.settle()
         block = Block(device, site)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 from typing import Any, Iterable
 
-from ...sites import Site
+from ...protocol.base import NOWHERE, Site
 from .blocks import ROLES, Timeline
 
 
@@ -14,7 +14,7 @@ class Peaks:
 
     def __init__(self) -> None:
         self._split = dict.fromkeys(ROLES, 0)
-        self._site: Site = ()
+        self._site: Site = NOWHERE
         self._moments: list[tuple[int, int]] = []
         self._in_bfloat16 = self._checkpointed = 0
 

@@ -10,6 +10,8 @@ import torch
 from torch.nn.parallel import _functions, comm
 
 from ... import sites
+from ...protocol.base import NOWHERE, Site
+from ...protocol.incidents import ReplicaParameters, WrappedElsewhere
 from ..state import State
 from ..tags import CPU
 from .gathered import Gathering
@@ -41,7 +43,7 @@ def require_on(state: State, module: Any, device: str, wrapper: str) -> None:
     )
     if stray:
         state.recorder.incident(
-            "wrapped_elsewhere", sites.here(), wrapper=wrapper, expected=device, found=stray.device
+            WrappedElsewhere(sites.here(), wrapper=wrapper, expected=device, found=stray.device)
         )
         module.to(device)
 
@@ -76,7 +78,7 @@ class _Replicas:
 
     def __init__(self, state: State) -> None:
         self._state = state
-        self._asked_at: sites.Site = ()
+        self._asked_at: Site = NOWHERE
         self._lent_at: set[Any] = set()
         named_parameters = torch.nn.Module.named_parameters
 
@@ -111,15 +113,15 @@ class _Replicas:
         return results
 
     def _run(self, module: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        self._asked_at = ()
+        self._asked_at = NOWHERE
         try:
             result = module(*args, **kwargs)
         except (StopIteration, IndexError) as error:
             if not self._asked_at or self._asked_at[0][0] != sites.of_exception(error)[0][0]:
                 raise
-            self._state.recorder.incident("replica_parameters", self._asked_at, raised=True)
+            self._state.recorder.incident(ReplicaParameters(self._asked_at, raised=True))
             self._lent_at.add(self._asked_at[0])
             return self._run(module, args, kwargs)
         if self._asked_at and self._asked_at[0][2]:  # libraries ask knowing that it may be empty
-            self._state.recorder.incident("replica_parameters", self._asked_at, raised=False)
+            self._state.recorder.incident(ReplicaParameters(self._asked_at, raised=False))
         return result

@@ -15,6 +15,8 @@ from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils._pytree import tree_map
 
 from ... import sites
+from ...protocol.base import NOWHERE
+from ...protocol.incidents import DdpUnused, NcclOnCpu
 from ..memory.blocks import GRADIENTS
 from ..shims import answer, replace
 from ..state import State
@@ -78,7 +80,7 @@ def _install_groups(state: State) -> None:
             )
             for tag in map(state.tags.get, tensors_in(*args, *kwargs.values()) if alone else ()):
                 if tag and tag.device == CPU:
-                    state.recorder.incident("nccl_on_cpu", sites.here(), tag.born, call=name)
+                    state.recorder.incident(NcclOnCpu(sites.here(), tag.born, call=name))
             if state.shapes:
                 args, kwargs = _without_hollow(state.shapes.hollow, args, kwargs)
             with _unseen():
@@ -182,10 +184,11 @@ def _install_ddp(state: State) -> None:
             owner = ddp.module.get_submodule(missed[0].rpartition(".")[0]) if missed else ddp
             made = state.modules.made_at
             state.recorder.incident(
-                "ddp_unused",
-                made.get(id(ddp), ()) or sites.here(),
-                made.get(id(owner), ()),
-                names=tuple(missed),
+                DdpUnused(
+                    made.get(id(ddp), NOWHERE) or sites.here(),
+                    made.get(id(owner), NOWHERE),
+                    names=tuple(missed),
+                )
             )
         return ddp.module(*args, **kwargs)
 

@@ -10,6 +10,8 @@ from typing import Any, Callable, Iterator, Mapping
 import torch
 
 from ... import sites
+from ...protocol.base import NOWHERE, Site
+from ...protocol.incidents import LossVector, WrongGather, WrongSplit
 from ...stops import summarise
 from ..state import State
 
@@ -31,14 +33,14 @@ def as_scalar(state: State, tensor: Any, use: str) -> Any:
     origin, count = state.gathered_losses
     if count < 2 or tensor.numel() != count or not tensor.is_floating_point():
         return tensor
-    state.recorder.incident("loss_vector", sites.here(), origin, use=use, count=count)
+    state.recorder.incident(LossVector(sites.here(), origin, use=use, count=count))
     return tensor.mean()
 
 
 class Gathering:
     def __init__(self, state: State, wrapper: Any, args: Any, kwargs: dict[str, Any]) -> None:
         self._state, self._wrapper, self._args, self._kwargs = state, wrapper, args, kwargs
-        self._site, self._made = sites.here(), state.modules.made_at.get(id(wrapper), ())
+        self._site, self._made = sites.here(), state.modules.made_at.get(id(wrapper), NOWHERE)
         self._parts: list[Any] = []
 
     def run(self, forward: Callable[..., Any]) -> Any:
@@ -74,13 +76,14 @@ class Gathering:
             raise error from None
         shapes = ", ".join(_shape(tensor) for tensor in _tensors([self._args, self._kwargs]))
         self._state.recorder.incident(
-            "wrong_split",
-            self._site,
-            self._made,
-            inputs=shapes,
-            dim=self._wrapper.dim,
-            error=summarise(error),
-            ran=bool(self._parts),
+            WrongSplit(
+                self._site,
+                self._made,
+                inputs=shapes,
+                dim=self._wrapper.dim,
+                error=summarise(error),
+                ran=bool(self._parts),
+            )
         )
         return whole
 
@@ -104,8 +107,8 @@ class Gathering:
         ]
         for part, right, got in wrong:
             batch_dim = next(at for at in range(part.dim()) if part.size(at) != right.size(at))
-            details = dict(got=_shape(got), expected=_shape(right), dim=dim, batch_dim=batch_dim)
-            self._state.tags.watch(right, functools.partial(self._used, details))
+            joined = WrongGather(self._site, self._made, _shape(got), _shape(right), dim, batch_dim)
+            self._state.tags.watch(right, functools.partial(self._used, joined))
         if wrong:
             self._state.misgathered.add(self._site)
             return self._keeping_losses(whole, result)
@@ -117,11 +120,9 @@ class Gathering:
             return type(whole)(map(self._keeping_losses, whole, result))
         return result if isinstance(whole, torch.Tensor) and whole.dim() == 0 else whole
 
-    def _used(self, details: dict[str, Any]) -> None:
+    def _used(self, joined: WrongGather) -> None:
         """An output that nothing reads, such as an RNN's last state, does no harm."""
-        self._state.recorder.incident(
-            "wrong_gather", self._site, self._made, used=sites.here()[:1], **details
-        )
+        self._state.recorder.incident(dataclasses.replace(joined, used=Site(sites.here()[:1])))
 
 
 def _shape(tensor: Any) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from ... import sites
+from ...protocol.incidents import RnnScattered
 from ..state import State
 
 
@@ -34,7 +35,7 @@ def install(state: State) -> None:
         replica = getattr(rnn, "_is_replica", False) and rnn not in flattened_by_hand
         if (replica or rnn in scattered) and rnn._flat_weights[0].is_cuda:
             state.recorder.incident(
-                "rnn_scattered", sites.here(), layer=type(rnn).__name__, replica=replica
+                RnnScattered(sites.here(), layer=type(rnn).__name__, replica=replica)
             )
         return check(rnn, *args)
 

@@ -10,6 +10,8 @@ from typing import Any
 import torch
 
 from ... import sites
+from ...protocol.base import NOWHERE
+from ...protocol.incidents import HiddenAttribute
 from ..state import State
 
 # They ask wrappers for attributes on purpose, and unwrap where it matters.
@@ -41,11 +43,9 @@ def install(state: State) -> None:
             knows = unwraps and (probes or "except" in after)
             if knows or (probes and _FRAMEWORKS.search(file)):
                 raise
-        made = state.modules.made_at.get(id(wrapper), ())
-        details = dict(
-            name=name, wrapper=type(wrapper).__name__, model=type(inner).__name__, probes=probes
-        )
-        state.recorder.incident("hidden_attribute", sites.here(), made, **details)
+        made = state.modules.made_at.get(id(wrapper), NOWHERE)
+        outer, model = type(wrapper).__name__, type(inner).__name__
+        state.recorder.incident(HiddenAttribute(sites.here(), made, name, outer, model, probes))
         return getattr(inner, name)
 
     torch.nn.DataParallel.__getattr__ = hidden

@@ -9,6 +9,7 @@ import torch
 
 from ... import sites
 from ...events import Events
+from ...protocol.base import NOWHERE, Site
 from ..kernels import OpFacts
 from ..tags import tensors_in
 from .hollow import Hollow, Layout, unseen
@@ -26,7 +27,7 @@ _MOST_REAL_ELEMENTS = 2**22
 class Inventions:
     def __init__(self, events: Events, hollow: Hollow) -> None:
         self._events, self._hollow = events, hollow
-        self._last: tuple[sites.Site, int] = (), 0
+        self._last: tuple[Site, int] = NOWHERE, 0
 
     def report(self, value: str, decides_shapes: bool = False) -> None:
         site = sites.here()
@@ -38,7 +39,7 @@ class Inventions:
         value, site = self._hollow.value_of(tensor), sites.here()
         self._last = site, self._last[1] + 1 if site == self._last[0] else 0
         if self._last[1] > _ENDLESS and isinstance(value, bool):
-            value, self._last = not value, ((), 0)
+            value, self._last = not value, (NOWHERE, 0)
         self.report(str(value))
         return value
 

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from ... import sites
+from ...protocol.base import NOWHERE
 from ..state import State
 from . import replace
 
@@ -19,7 +20,7 @@ def install(state: State) -> None:
 
     def set_default_dtype(dtype: Any) -> None:
         set_dtype(dtype)
-        state.default_dtype_site = () if dtype is torch.float32 else sites.here()
+        state.default_dtype_site = NOWHERE if dtype is torch.float32 else sites.here()
 
     def set_default_tensor_type(kind: Any) -> None:
         name = kind if isinstance(kind, str) else f"{kind.__module__}.{kind.__name__}"

@@ -9,6 +9,8 @@ import torch
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from ... import sites
+from ...protocol.base import NOWHERE
+from ...protocol.incidents import FusedOptimizer, ScalerHalf
 from ..state import State
 from ..tags import CPU
 
@@ -90,9 +92,7 @@ def _install_scaler(state: State) -> None:
         half = next((grad for grad in grads if grad.dtype in refused), None)
         if half is None:
             return unscale(self, optimizer, inverse, found, allow_fp16)
-        state.recorder.incident(
-            "scaler_half", sites.here(), dtype=str(half.dtype).partition(".")[2]
-        )
+        state.recorder.incident(ScalerHalf(sites.here(), dtype=str(half.dtype).partition(".")[2]))
         return {half.device: found.to(half.device)}
 
     scaler._unscale_grads_, scaler._lazy_init_scale_growth_tracker = checked_unscale, begin_low
@@ -108,14 +108,14 @@ def _install_optimizer(state: State) -> None:
         if defaults.get("fused") and self.param_groups[0]["params"]:
             kind = self.param_groups[0]["params"][0].device.type
             state.recorder.incident(
-                "fused", sites.here(), optimizer=type(self).__name__, device=kind
+                FusedOptimizer(sites.here(), optimizer=type(self).__name__, device=kind)
             )
             if not hasattr(torch, "get_autocast_dtype"):  # before 2.4 the CPU has no such kernels
                 for group in (self.defaults, defaults, *self.param_groups):
                     group["fused"] = False
 
     def before_step(optimizer: Any, *_: Any) -> None:
-        state.recorder.optimizer_site = state.modules.made_at.get(id(optimizer), ())
+        state.recorder.optimizer_site = state.modules.made_at.get(id(optimizer), NOWHERE)
 
     torch.optim.Optimizer.__init__ = recorded
     register_optimizer_step_pre_hook(before_step)

@@ -13,6 +13,7 @@ from torch.multiprocessing import reductions
 from torch.utils.data._utils import collate
 
 from ... import sites, workers
+from ...protocol.incidents import WorkerDevice
 from ..state import State
 from ..tags import CPU
 
@@ -44,7 +45,7 @@ def install(state: State) -> None:
         if tag is None or (tag.device == CPU and not hollow):
             return reductions.reduce_tensor(tensor)
         if tag.device.startswith("mps") and torch.utils.data.get_worker_info():
-            state.recorder.incident("worker_device", tag.born, how="returned")
+            state.recorder.incident(WorkerDevice(tag.born, how="returned"))
         copy = pickle.dumps(tensor.detach().cpu())  # by value, since nothing would keep it alive
         return _arrive, (copy, tag.device, tensor.requires_grad, type(tensor) is not torch.Tensor)
 

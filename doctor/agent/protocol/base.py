@@ -1,0 +1,80 @@
+"""What all records share: their form, and places in running code."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple, Tuple
+
+if TYPE_CHECKING:
+    from typing_extensions import dataclass_transform
+else:
+
+    def dataclass_transform(**_):
+        """Speaks only to type checkers. Python has it from 3.11 on."""
+        return lambda kind: kind
+
+
+@dataclass_transform(frozen_default=True)
+class Record:
+    """Every subclass is a frozen dataclass."""
+
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True)(cls)
+
+
+class Frame(NamedTuple):
+    file: str
+    line: int
+    user: bool  # False inside an installed package
+    caught: tuple[str, ...] = ()  # exceptions that a `try` around this line handles
+
+    @property
+    def package(self) -> str | None:
+        """The top-level module of an installed file."""
+        inside = re.search(r"-packages[/\\]([^/\\.]+)", self.file)
+        return inside[1] if inside else None
+
+
+class Site(Tuple[Frame, ...]):
+    """A call stack without torch's frames or ours, innermost first. Every op makes one."""
+
+    __slots__ = ()
+
+    @property
+    def frames(self) -> tuple[Frame, ...]:
+        return tuple(self)
+
+    @property
+    def innermost(self) -> Frame | None:
+        return self[0] if self else None
+
+    @property
+    def blamed(self) -> Frame | None:
+        """The user's own line where there is one, and else the application's."""
+        own = next((frame for frame in self if frame.user), None)
+        return own or next(reversed(self.by_package), self.innermost)
+
+    @property
+    def by_package(self) -> list[Frame]:
+        """The innermost line of each installed package."""
+        innermost = {frame.package: frame for frame in reversed(self) if frame.package}
+        return sorted(innermost.values(), key=self.index)
+
+
+NOWHERE = Site()
+
+
+class Incident(Record):
+    """Something that a shim saw. The names of a kind's fields are keys in the JSON report."""
+
+    site: Site = NOWHERE
+    made: Site = NOWHERE  # where its cause came to be
+
+    @property
+    def evidence(self) -> dict[str, Any]:
+        return {
+            name: list(value) if isinstance(value, tuple) else value
+            for name, value in vars(self).items()
+            if not isinstance(value, Site)
+        }

@@ -1,0 +1,129 @@
+"""The kinds of incident. A field's default stands where a log does not tell its value."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from .base import NOWHERE, Incident, Site
+
+
+class TorchLoaded(Incident):
+    executable: str = ""
+    version: str = ""
+    cuda: str | None = None
+    hip: str | None = None
+    mps: bool = False
+    arches: tuple[str, ...] = ()
+    numpy: bool | None = None  # whether the two work together; None without NumPy
+
+
+class SourceLoaded(Incident):
+    file: str = ""
+    patched: bool = False
+
+
+class TrainedOn(Incident):
+    device: str = ""
+
+
+class MustBeCpu(Incident):
+    call: str = ""
+    argument: str = ""
+    found: str = "the GPU"
+
+
+class NcclOnCpu(Incident):
+    call: str = "A collective"
+
+
+class WrappedElsewhere(Incident):
+    wrapper: str = "The wrapper"
+    expected: str = "one GPU"
+    found: str = "another device"
+
+
+class KernelDtype(Incident):
+    """A call in a dtype for which some release of torch has no kernel."""
+
+    call: str = ""
+    dtype: str = ""
+
+
+class AutocastBan(Incident):
+    call: str = ""
+
+
+class ScalerHalf(Incident):
+    dtype: str = "float16"
+
+
+class Attention(Incident):
+    """Attention with its math back end switched off."""
+
+    enabled: tuple[str, ...] = ()
+    dtype: str = ""
+    masked: bool = False
+
+
+class HalfFft(Incident):
+    sizes: tuple[int, ...] = ()
+
+
+class FusedOptimizer(Incident):
+    optimizer: str = ""
+    device: str = ""
+
+
+class HiddenAttribute(Incident):
+    name: str = ""
+    wrapper: str = "DataParallel"
+    model: str = "The model presumably"
+    probes: bool = False  # as hasattr does, so that nothing is raised
+
+
+class ReplicaParameters(Incident):
+    raised: bool = True
+
+
+class RnnScattered(Incident):
+    layer: str = "RNN"
+    replica: bool = False
+
+
+class LossVector(Incident):
+    use: str = "backward"
+    count: int | None = None
+
+
+class WrongSplit(Incident):
+    inputs: str = ""
+    dim: int = 0
+    error: str = ""
+    ran: bool = False  # the replicas did, and it was the joining that failed
+
+
+class WrongGather(Incident):
+    got: str = ""
+    expected: str = ""
+    dim: int = 0
+    batch_dim: int = 1
+    used: Site = NOWHERE
+
+
+class DdpUnused(Incident):
+    names: tuple[str, ...] = ()
+
+
+class MainGuard(Incident):
+    line: tuple[str, int] = ("", 0)  # the top-level one that starts the workers
+
+
+class Unpicklable(Incident):
+    path: str = ""
+    what: str = ""
+    way: Literal["dumps", "loads"] = "dumps"
+    error: str = ""
+
+
+class WorkerDevice(Incident):
+    how: Literal["forked", "sent", "returned"] = "forked"
