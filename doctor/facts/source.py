@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from operator import and_, or_
 from typing import Any, Literal, NamedTuple
 
 Machines = int  # a set of those in knowledge.machines, with one bit for each
@@ -24,10 +25,10 @@ class Reach(NamedTuple):
         return Reach(self.possible, self.plausible, self.sure & ~machines)
 
     def within(self, other: "Reach") -> "Reach":
-        return Reach(*(mine & theirs for mine, theirs in zip(self, other, strict=True)))
+        return Reach(*map(and_, self, other))
 
     def union(self, other: "Reach") -> "Reach":
-        return Reach(*(mine | theirs for mine, theirs in zip(self, other, strict=True)))
+        return Reach(*map(or_, self, other))
 
 
 NOWHERE = Reach(0, 0, 0)
@@ -45,6 +46,7 @@ class Sighting:
     reach: Reach
     doubt: str | None = None  # what had to be guessed
     details: Mapping[str, Any] = field(default_factory=dict)
+    column: int = 0  # of the origin, which tells apart two on one line
 
 
 class CellLine(NamedTuple):

@@ -34,6 +34,7 @@ _BITS = {machine: 1 << place for place, machine in enumerate(MACHINES)}
 ALL = sum(_BITS.values())
 EVERYWHERE = Reach(ALL, ALL, ALL)
 WITH = {b.kind: sum(m.bit for m in MACHINES if m.kind == b.kind) for b in BACKENDS}
+NUMBERED = tuple({backend.kind: None for backend in BACKENDS if backend.is_numbered})
 ACCELERATED = sum(machine.bit for machine in MACHINES if machine.devices)
 
 

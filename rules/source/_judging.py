@@ -30,12 +30,16 @@ class Case(NamedTuple):
 
     def grouped(self, sightings: Iterable[Sighting]) -> Iterator[list[Sighting]]:
         """Those that the target reaches, by their origin. The surest comes first."""
-        groups: dict[int, list[Sighting]] = {}
-        for sighting in sightings:
+        origins: dict[tuple[int, int], list[Sighting]] = {}
+        for sighting in sorted(sightings, key=lambda sighting: bool(self.doubt(sighting))):
             if sighting.reach.plausible & self.bit:
-                groups.setdefault(sighting.origin, []).append(sighting)
-        for group in groups.values():
-            yield sorted(group, key=lambda sighting: (bool(self.doubt(sighting)), sighting.line))
+                origins.setdefault((sighting.origin, sighting.column), []).append(sighting)
+        # Origins on one line share a finding only where it would read the same for each.
+        groups: dict[object, list[Sighting]] = {}
+        for first, *rest in origins.values():
+            alike = first.origin, first.subject, self.doubt(first), str(first.details)
+            groups.setdefault(alike, []).extend((first, *rest))
+        return iter(groups.values())
 
     def located(
         self, finding: Finding, group: list[Sighting], note: str, line: int | None = None

@@ -3,7 +3,6 @@
 import ast
 import gc
 import os
-import re
 import sys
 import warnings
 from collections.abc import Collection, Iterator
@@ -12,9 +11,8 @@ from importlib.util import decode_source
 from itertools import takewhile
 from pathlib import Path
 
-from ...facts.source import CellLine, Source
+from ...facts.source import Source
 from ...knowledge.mps_calls import spelling
-from .triggers import Triggers
 
 _LARGEST_MIB = 200  # a notebook keeps its pictures
 _DEEPEST = 4000
@@ -25,7 +23,6 @@ class Reader:
 
     def __init__(self, watched: Collection[str] = ()) -> None:
         self._watched = frozenset(map(spelling, watched))
-        self._triggers = Triggers(self._watched)
 
     def read(self, file: str) -> Source:
         try:
@@ -46,6 +43,9 @@ class Reader:
         return Source(file, problems=(problem,))
 
     def _read(self, file: str) -> Source:
+        from .devices import FALLBACK_SWITCH
+        from .walker import Walker  # only a scan pays for it
+
         if os.path.exists(file) and not os.path.isfile(file):
             raise ValueError("it is not a plain file")
         if os.path.getsize(file) > _LARGEST_MIB * 2**20:
@@ -55,38 +55,21 @@ class Reader:
             from .notebook import Notebook
 
             book = Notebook(data)
-            return self._walk(file, book.tree, book.code, tuple(book.places), tuple(book.problems))
-        text = decode_source(data)
-        tree = ast.parse(text)
-        if not self._triggers.are_in(data):
-            return Source(file)
-        return self._walk(file, tree, text.split("\n"))
-
-    def _walk(
-        self,
-        file: str,
-        tree: ast.Module,
-        code: list[str],
-        cells: tuple[CellLine, ...] = (),
-        problems: tuple[str, ...] = (),
-    ) -> Source:
-        from .walker import Walker
-
+            tree, code, cells, problems = book.tree, book.code, book.places, book.problems
+        else:
+            text = decode_source(data)
+            tree, code, cells, problems = ast.parse(text), text.split("\n"), [], []
         walker = Walker(tree, bool(cells), lambda name: spelling(name) in self._watched)
         walker.run(_module_path(Path(file)))
         shown = {n for s in walker.sightings for n in (s.line, s.origin, s.details.get("top")) if n}
         return Source(
             file,
             tuple(walker.sightings),
-            problems,
+            tuple(problems),
             {line: code[line - 1] for line in shown},
-            cells,
+            tuple(cells),
             walker.start_method,
-            any(
-                re.search(r"^[^#]*PYTORCH_ENABLE_MPS_FALLBACK\W+1", line)
-                for line in code
-                if "_FALLBACK" in line
-            ),
+            FALLBACK_SWITCH in walker.survey.switched_on,
         )
 
 

@@ -2,31 +2,19 @@
 
 import ast
 
-from ...knowledge.machines import ALL, WITH
-from . import definitions, devices, operations, tensors, workers
-from . import external_calls as unseen
+from ...knowledge.machines import ALL
+from . import definitions, devices, external_calls, operations, tensors, workers
 from .conditions import ANSWERS
-from .names import CUDA_PACKAGES, hint_of, last_name, word_set
-from .values import (
-    TARGET,
-    UNKNOWN,
-    Definition,
-    Device,
-    Dotted,
-    Instance,
-    Method,
-    Tensor,
-    Value,
-    exactly,
-    joined,
-)
+from .names import hint_of, last_name, unserved_by, word_set
+from .values import UNKNOWN, Definition, Dotted, Instance, Method, Tensor, Value, exactly, joined
 from .walk import Call, Walk
 
 _ENDS = word_set("sys.exit os._exit os.abort pytest.skip pytest.fail pytest.exit")
-_CHOOSE_THE_DEVICE = {"torch.accelerator.current_accelerator"}
+_MAKE_NO_TENSOR = ("torch.backends.", "torch.distributed.")
 
 
 def evaluate(walk: Walk, node: ast.Call) -> Value:
+    """What a call gives. A callee that differs by machine is called once for each."""
     function = node.func
     receiver = walk.value(function.value) if isinstance(function, ast.Attribute) else None
     if receiver is not None and isinstance(function, ast.Attribute):
@@ -36,9 +24,8 @@ def evaluate(walk: Walk, node: ast.Call) -> Value:
     spread = next((at for at, a in enumerate(node.args) if isinstance(a, ast.Starred)), None)
     arguments = [walk.value(argument) for argument in node.args][:spread]
     keywords = {keyword.arg or "**": walk.value(keyword.value) for keyword in node.keywords}
-    call = Call(
-        node, arguments, keywords, spread is not None or keywords.pop("**", None) is not None
-    )
+    is_open = keywords.pop("**", None) is not None or spread is not None
+    call = Call(node, arguments, keywords, is_open)
     if len(callee.known) < 2 and (not callee.known or callee.known[0][0] == ALL):
         return _call(walk, callee.sole, receiver, call)
     # Tensor = torch.cuda.FloatTensor if cuda else torch.FloatTensor
@@ -82,13 +69,13 @@ def _call(walk: Walk, callee: object, receiver: Value | None, call: Call) -> Val
             devices.watch_call(walk, last, call)
     for given in (*call.arguments, *call.keywords.values()):
         _call_back(walk, given.sole)
-    return result or unseen.result(walk, receiver, last, call)
+    return result or external_calls.result(walk, receiver, last, call)
 
 
 def _own(walk: Walk, callee: Definition | Method, call: Call) -> Value:
     function, instance = callee if isinstance(callee, Method) else (callee, None)
     if isinstance(function.node, ast.ClassDef):
-        return exactly(definitions.construct(walk, function, call, call.node.lineno))
+        return exactly(definitions.construct(walk, function, call, call.node))
     result = definitions.follow(walk, function, call, instance)
     hint = hint_of(function.name)
     return result._replace(hint=hint) if hint.level >= max(result.hint.level, 1) else result
@@ -98,13 +85,11 @@ def _object(walk: Walk, instance: Instance, call: Call) -> Value:
     if isinstance(instance.of, str):
         return operations.run_layer(walk, instance, call)
     for name in ("__call__", "forward"):
-        if isinstance(method := (definitions.attribute(instance, name) or UNKNOWN).sole, Method):
+        if method := definitions.method_of(instance, name):
             place = tensors.place_of([instance.attributes.get(tensors.PLACE, UNKNOWN)])
             if call.arguments and not call.arguments[0].known:
-                is_moved = place.sole != Tensor("cpu")
-                call = call._replace(
-                    arguments=[place if is_moved else UNKNOWN, *call.arguments[1:]]
-                )
+                first = UNKNOWN if place.sole == Tensor("cpu") else place
+                call = call._replace(arguments=[first, *call.arguments[1:]])
             return definitions.follow(walk, method.function, call, instance)
     return UNKNOWN
 
@@ -114,17 +99,14 @@ def _imported(walk: Walk, name: str, call: Call) -> Value | None:
         return ANSWERS[name]
     if name == "torch.device":
         return devices.make_device(call)
-    if name in _CHOOSE_THE_DEVICE:
-        return exactly(Device(TARGET))
+    if name == "torch.accelerator.current_accelerator":
+        return devices.CHOSEN
     if name in _ENDS:
         walk.abort()
     wanted = (
-        str(call.arguments[0].constant)
-        if name == "pytest.importorskip" and call.arguments
-        else name
+        call.arguments[0].constant if name == "pytest.importorskip" and call.arguments else name
     )
-    if wanted.partition(".")[0] in CUDA_PACKAGES:
-        walk.reach = walk.reach.excusing(ALL & ~WITH["cuda"])
+    walk.excuse(unserved_by(str(wanted)))
     if mark := definitions.skip_mark(name.rpartition(".")[2], call):
         return mark
     devices.watch_call(walk, name, call)
@@ -132,9 +114,7 @@ def _imported(walk: Walk, name: str, call: Call) -> Value | None:
         return made
     if name in ("torch.autocast", "torch.amp.autocast"):
         operations.watch_autocast(walk, call)
-    elif name.startswith("torch.") and not name.startswith(
-        ("torch.backends.", "torch.distributed.")
-    ):
+    elif name.startswith("torch.") and not name.startswith(_MAKE_NO_TENSOR):
         result = operations.torch_function(walk, name, call)
         return result if result.known else None
     return operations.numpy_function(name, call) if name.startswith("numpy.") else None
@@ -152,7 +132,8 @@ def _method(walk: Walk, receiver: Value, name: str, call: Call) -> Value | None:
         workers.start(walk, thing, call.node)
     if isinstance(thing, Instance):
         return _module_method(walk, thing, name, call)
-    return unseen.text_method(receiver, name, call) or operations.method(walk, receiver, name, call)
+    text = external_calls.text_method(receiver, name, call)
+    return text or operations.method(walk, receiver, name, call)
 
 
 def _module_method(walk: Walk, module: Instance, name: str, call: Call) -> Value | None:

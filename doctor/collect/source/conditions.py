@@ -7,21 +7,10 @@ from collections.abc import Callable
 from typing import Any
 
 from ...facts.source import Machines, Reach
+from ...knowledge.backends import ACCELERATORS
 from ...knowledge.machines import ALL, MACHINES, WITH, Machine
-from .names import HARDWARE, NO_HINT, SETTING, Hint, hint_of
-from .values import (
-    LIKELY,
-    TARGET,
-    Const,
-    Definition,
-    Device,
-    Dotted,
-    Instance,
-    Items,
-    Value,
-    gathered,
-    pairs,
-)
+from .names import HARDWARE, SETTING, Hint, hint_of
+from .values import Const, Definition, Device, Dotted, Instance, Items, Value, gathered, pairs
 
 _PLATFORMS = {"Linux": "linux", "Windows": "win32", "Darwin": "darwin"}
 _OPERATORS: dict[type, Callable[[Any, Any], object]] = {
@@ -34,26 +23,33 @@ _OPERATORS: dict[type, Callable[[Any, Any], object]] = {
     ast.In: lambda item, items: item in items,
 }
 _OPPOSITES: dict[type, type] = {ast.NotEq: ast.Eq, ast.IsNot: ast.Is, ast.NotIn: ast.In}
+_DEVICE = re.compile(rf"({'|'.join(WITH)})(:\d*)?")
+_ASK_FOR_ANY_KIND = (
+    "torch.{}.is_available",
+    "torch.{}.is_initialized",
+    "torch.backends.{}.is_built",
+)
+_ASK_FOR = {
+    "cuda": ("torch.backends.cudnn.is_available", "torch.distributed.is_nccl_available"),
+    "mps": ("torch.backends.mps.is_available",),
+}
 
 
 def _by_machine(answer: Callable[[Machine], object]) -> Value:
-    return gathered((1 << bit, Const(answer(machine))) for bit, machine in enumerate(MACHINES))
+    return gathered((machine.bit, Const(answer(machine))) for machine in MACHINES)
 
 
-_HAS_CUDA = _by_machine(lambda machine: machine.kind == "cuda")
-_HAS_MPS = _by_machine(lambda machine: machine.kind == "mps")
+def _questions(kind: str) -> dict[str, Value]:
+    """torch words them alike for every kind of device."""
+    has_it = _by_machine(lambda machine: machine.kind == kind)
+    count = _by_machine(lambda machine: machine.devices if machine.kind == kind else 0)
+    names = (name.format(kind) for name in (*_ASK_FOR_ANY_KIND, *_ASK_FOR.get(kind, ())))
+    return {**dict.fromkeys(names, has_it), f"torch.{kind}.device_count": count}
+
+
 ANSWERS = {
-    "torch.cuda.is_available": _HAS_CUDA,
-    "torch.cuda.is_initialized": _HAS_CUDA,
-    "torch.cuda.device_count": _by_machine(lambda m: m.devices if m.kind == "cuda" else 0),
-    "torch.backends.cuda.is_built": _HAS_CUDA,
-    "torch.backends.cudnn.is_available": _HAS_CUDA,
-    "torch.distributed.is_nccl_available": _HAS_CUDA,
-    "torch.backends.mps.is_available": _HAS_MPS,
-    "torch.backends.mps.is_built": _HAS_MPS,
-    "torch.mps.is_available": _HAS_MPS,
-    "torch.mps.device_count": _HAS_MPS,
-    "torch.accelerator.is_available": _by_machine(lambda machine: machine.kind != "cpu"),
+    **{name: answer for kind in ACCELERATORS for name, answer in _questions(kind).items()},
+    "torch.accelerator.is_available": _by_machine(lambda machine: machine.devices > 0),
     "torch.accelerator.device_count": _by_machine(lambda machine: machine.devices),
     "platform.system": _by_machine(lambda machine: machine.system),
 }
@@ -66,7 +62,8 @@ CONSTANTS = {
 
 
 def device_kind(text: object) -> str | None:
-    named = re.fullmatch(r"(cpu|cuda|mps)(:\d*)?", text) if isinstance(text, str) else None
+    """The "cuda" of "cuda:1", or None for what names no device."""
+    named = _DEVICE.fullmatch(text) if isinstance(text, str) else None
     return named[1] if named else None
 
 
@@ -74,28 +71,29 @@ def truth(value: Value) -> tuple[Machines, Machines]:
     """Where it is known to be true, and where false."""
     true = false = 0
     for machines, thing in value.cases():
-        if isinstance(thing, Const | Items):
-            holds = thing.value if isinstance(thing, Const) else None
-            true, false = (true | machines, false) if holds else (true, false | machines)
-            false &= ~machines if isinstance(thing, Items) else ALL  # a list may have grown
+        if isinstance(thing, Const):
+            true, false = (true | machines, false) if thing.value else (true, false | machines)
         elif isinstance(thing, Dotted) and thing.name in ANSWERS:
             true |= machines  # the brackets were forgotten, and a function is true
-        else:
+        elif not isinstance(thing, Items):  # a list may have grown
             true |= machines & value.hint.true_on
             false |= machines & value.hint.false_on
     return true, false
 
 
 def decided(true: Machines, false: Machines, level: int = 0) -> Value:
+    """A test's result, which is unknown on the machines in neither set."""
     return gathered(((true, Const(True)), (false, Const(False))), Hint(level))
 
 
 def negated(value: Value) -> Value:
+    """As `not` gives it."""
     true, false = truth(value)
     return decided(false, true, value.hint.level)
 
 
 def sides(test: Value, reach: Reach) -> tuple[Reach, Reach]:
+    """Where each branch of a test runs: the true one, and then the false."""
     true, false = truth(test)
     undecided = ALL & ~(true | false)
     if test.hint.level:
@@ -105,6 +103,7 @@ def sides(test: Value, reach: Reach) -> tuple[Reach, Reach]:
 
 
 def compared(left: Value, relation: type, right: Value) -> Value:
+    """`relation` is an operator's class in `ast`."""
     if relation in _OPPOSITES:
         return negated(compared(left, _OPPOSITES[relation], right))
     true = false = 0
@@ -130,7 +129,7 @@ def compared(left: Value, relation: type, right: Value) -> Value:
 
 
 def _literal(thing: object, machines: Machines) -> Const | None:
-    if isinstance(thing, Device) and thing.name not in (TARGET, LIKELY):
+    if isinstance(thing, Device) and thing.is_named:
         return Const(thing.name)
     if isinstance(thing, Items):
         items = [_literal(next(value.cases(machines))[1], machines) for value in thing.values]
@@ -145,8 +144,7 @@ def _of_a_name(literal: object) -> Hint:
     ]
     kinds = {kind for text in texts if (kind := device_kind(text))}
     if not kinds:
-        level = max((hint_of(text).level for text in texts if len(text) < 40), default=0)
-        return Hint(level) if level else NO_HINT
+        return Hint(max((hint_of(text).level for text in texts if len(text) < 40), default=0))
     having = sum(WITH[kind] for kind in kinds)
     if "cpu" in kinds:  # any machine may be told to use its CPU
         return Hint(SETTING, having)

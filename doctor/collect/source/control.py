@@ -15,6 +15,7 @@ _TELL_THE_MAIN_PROCESS = {"current_process", "parent_process"}
 
 
 def branch(walk: Walk, node: ast.If) -> None:
+    """An `if`, which may also be the main guard."""
     before = walk.importing, walk.under_main_guard
     may_guard = len(walk.frames) == 1 or walk.importing is not None
     is_main_guard = may_guard and any(map(_asks_for_main, ast.walk(node.test)))
@@ -40,16 +41,15 @@ def iterated(walk: Walk, node: ast.expr) -> Value:
         if isinstance(thing, workers.Workers):
             workers.start(walk, thing, node)
     empty = truth(value)[1]
-    return decided(0, empty * (empty != ALL), value.hint.level * (value.hint.level == HARDWARE))
+    return decided(0, 0 if empty == ALL else empty, HARDWARE if value.hint.level == HARDWARE else 0)
 
 
 def loop(walk: Walk, node: ast.For | ast.AsyncFor | ast.While) -> None:
+    """The body is walked once, and may not run at all."""
     # What the loop assigns differs from round to round.
-    for inner in ast.walk(node):
-        if isinstance(inner, ast.Name) and isinstance(inner.ctx, ast.Store):
-            known = (walk.find(inner.id) or UNKNOWN).known
-            if any(isinstance(thing, Const | Device) for _, thing in known):
-                walk.bind(inner.id, UNKNOWN)
+    for name in walk.survey.assigned_in[node]:
+        if (walk.find(name) or UNKNOWN).can_be(Const, Device):
+            walk.bind(name, UNKNOWN)
 
     def body() -> None:
         start = walk.reach
@@ -70,16 +70,17 @@ def _rounds(node: ast.For | ast.AsyncFor | ast.While) -> list[Value]:
     """A loop over devices that are written out is walked for each, and any other once."""
     items = getattr(getattr(node, "iter", None), "elts", ())
     named = [item for item in items if device_kind(getattr(item, "value", None))]
-    return [exactly(Const(item.value, item.lineno)) for item in named[:4]] or [UNKNOWN]
+    return [exactly(Const(item.value, item)) for item in named[:4]] or [UNKNOWN]
 
 
 def context(walk: Walk, node: ast.With | ast.AsyncWith) -> None:
+    """A `with`, which may set the default device or swallow errors."""
     caught, default = walk.frame.caught, walk.settings.get("device", UNKNOWN)
     entered = False
     for item in node.items:
         context = item.context_expr
         value = walk.value(context)
-        if any(isinstance(thing, Device) for _, thing in value.known):
+        if value.can_be(Device):
             devices.set_default(walk, value, context)
             entered = True
         if isinstance(context, ast.Call) and context.args:
@@ -97,6 +98,7 @@ def context(walk: Walk, node: ast.With | ast.AsyncWith) -> None:
 
 
 def attempt(walk: Walk, node: ast.Try) -> None:
+    """A `try`. Whether a handler runs is never sure."""
     before, outer, aborted = walk.reach, walk.frame.caught, walk.aborted
     seen = len(walk.sightings)
 
@@ -144,15 +146,15 @@ def _is_a_probe(node: ast.Try, saw_something: bool) -> bool:
 def _recovers_from(handler: ast.ExceptHandler) -> list[str]:
     last = handler.body[-1]
     call = last.value if isinstance(last, ast.Expr) else None
-    if isinstance(last, ast.Raise) or (
-        isinstance(call, ast.Call) and last_name(call.func) in _EXITS
-    ):
+    exits = isinstance(call, ast.Call) and last_name(call.func) in _EXITS
+    if exits or isinstance(last, ast.Raise):
         return []
     kinds = handler.type.elts if isinstance(handler.type, ast.Tuple) else [handler.type]
     return [last_name(kind) if kind else "BaseException" for kind in kinds]
 
 
 def match(walk: Walk, node: ast.Match) -> None:
+    """As a chain of `if` and `elif`."""
     subject = walk.value(node.subject)
 
     def cases(rest: Sequence[ast.match_case]) -> None:

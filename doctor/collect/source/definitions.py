@@ -4,9 +4,9 @@ import ast
 from collections.abc import Iterator, Sequence
 
 from ...facts.source import NOWHERE, Reach
-from ...knowledge.machines import ALL, EVERYWHERE, WITH
+from ...knowledge.machines import ALL, EVERYWHERE
 from .conditions import sides
-from .names import CUDA_PACKAGES, HARDWARE, SETTING, Hint, hint_of, last_name, others_than
+from .names import HARDWARE, SETTING, Hint, hint_of, last_name, others_than, unserved_by
 from .values import (
     UNKNOWN,
     Definition,
@@ -23,18 +23,12 @@ from .walk import Call, Frame, Walk
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 _DEEPEST = 12
-_SHORT = 12  # lines; such a function is often a guard, and is cheap to follow
+_SHORT = 12  # statements; such a function is often a guard, and is cheap to follow
 _MOST_WALKS, _MOST_SHORT_WALKS = 4, 200
 
 
-class Skip:
-    """A decorator that keeps a test from running, on all machines but these."""
-
-    def __init__(self, reach: Reach) -> None:
-        self.reach = reach
-
-
 def define(walk: Walk, node: Function | ast.ClassDef) -> Value:
+    """Binds a function or a class. A class's body is walked now, and a function's when called."""
     reach = before = walk.reach
     for decorator in getattr(node, "decorator_list", ()):
         reach = marked(reach, walk.value(decorator), decorator)
@@ -62,16 +56,16 @@ def define(walk: Walk, node: Function | ast.ClassDef) -> Value:
     return exactly(defined)
 
 
-def _why_unpicklable(walk: Walk, node: ast.AST, owner: Definition | None) -> str | None:
+def _why_unpicklable(
+    walk: Walk, node: Function | ast.ClassDef, owner: Definition | None
+) -> str | None:
     if isinstance(node, ast.Lambda):
         return "a lambda"
-    if owner:
+    if owner or (walk.frame.function and node.name in walk.frame.homes):
         return None
-    name = (
-        f"{'class' if isinstance(node, ast.ClassDef) else 'function'} {getattr(node, 'name', '')}"
-    )
+    name = f"{'class' if isinstance(node, ast.ClassDef) else 'function'} {node.name}"
     if walk.frame.function:
-        return None if getattr(node, "name", "") in walk.frame.homes else f"the local {name}"
+        return f"the local {name}"
     if walk.is_notebook:
         return f"the {name}, defined in a notebook"
     return f"the {name}, defined under the main guard" if walk.under_main_guard else None
@@ -84,12 +78,12 @@ def marked(reach: Reach, mark: Value, node: ast.expr | None = None) -> Reach:
         for each in thing.values:
             reach = marked(reach, each)
         return reach
-    if isinstance(thing, Skip):
-        return reach.within(thing.reach)
+    if isinstance(thing, Reach):  # a skip mark's
+        return reach.within(thing)
     name = last_name(node.func if isinstance(node, ast.Call) else node) if node else ""
     name = thing.name if isinstance(thing, Dotted) else name
-    if name.partition(".")[0] in CUDA_PACKAGES:
-        return reach.excusing(ALL & ~WITH["cuda"])
+    if unserved := unserved_by(name):
+        return reach.excusing(unserved)
     if ".amp." in name or name.endswith("autocast"):
         return reach
     if name.lower().rpartition(".")[2].startswith(("skip", "xfail", "runif")):
@@ -101,14 +95,16 @@ def marked(reach: Reach, mark: Value, node: ast.expr | None = None) -> Reach:
 
 
 def skip_mark(name: str, call: Call) -> Value | None:
+    """Where a test with this conditional mark runs, or None for another call."""
     condition = call.argument(0, "condition")
     if condition is None or name not in ("skipif", "skipIf", "skipUnless", "xfail"):
         return None
     holds, fails = sides(condition, EVERYWHERE)
-    return exactly(Skip(holds if name == "skipUnless" else fails))
+    return exactly(holds if name == "skipUnless" else fails)
 
 
 def lineage(definition: object) -> Iterator[object]:
+    """A class, and then its bases, depth first."""
     yield definition
     for base in definition.bases if isinstance(definition, Definition) else ():
         yield from lineage(base)
@@ -116,12 +112,15 @@ def lineage(definition: object) -> Iterator[object]:
 
 def attributes_of(thing: object) -> list[Scope]:
     """Where its attributes are looked up, in order."""
-    own = [thing.attributes] if isinstance(thing, Instance) else []
-    classes = lineage(thing.of if isinstance(thing, Instance) else thing)
-    return [*own, *(each.members for each in classes if isinstance(each, Definition))]
+    if isinstance(thing, Instance):
+        return [thing.attributes, *attributes_of(thing.of)]
+    if isinstance(thing, Definition):
+        return [each.members for each in lineage(thing) if isinstance(each, Definition)]
+    return []
 
 
 def attribute(thing: object, name: str, scopes: Sequence[Scope] | None = None) -> Value | None:
+    """Of an object or a class, with a method bound. `scopes` narrows the search, for super()."""
     scopes = attributes_of(thing) if scopes is None else scopes
     found = next((scope[name] for scope in scopes if name in scope), None)
     function = found and found.sole
@@ -132,14 +131,23 @@ def attribute(thing: object, name: str, scopes: Sequence[Scope] | None = None) -
     return found
 
 
+def method_of(instance: Instance, name: str) -> Method | None:
+    """One that a class of this file defines."""
+    method = (attribute(instance, name) or UNKNOWN).sole
+    return method if isinstance(method, Method) else None
+
+
 def decorated(function: Definition, *names: str) -> bool:
+    """Whether it has a decorator whose last name is one of these."""
     return any(last_name(each) in names for each in getattr(function.node, "decorator_list", ()))
 
 
-def construct(walk: Walk, made: Definition, call: Call | None, line: int) -> Instance:
-    instance = Instance(made, line)
-    initializer = (attribute(instance, "__init__") or UNKNOWN).sole
-    if isinstance(initializer, Method):
+def construct(
+    walk: Walk, made: Definition, call: Call | None, node: ast.expr | ast.stmt
+) -> Instance:
+    """Makes an object, and walks its __init__."""
+    instance = Instance(made, node)
+    if initializer := method_of(instance, "__init__"):
         follow(walk, initializer.function, call, instance)
     for each in lineage(made):
         if isinstance(each, Definition):
@@ -183,9 +191,8 @@ def follow(
 def _is_worth_a_walk(walk: Walk, function: Definition) -> bool:
     if len(walk.frames) > _DEEPEST or any(f.function is function for f in walk.frames):
         return False
-    node = function.node
-    is_short = (node.end_lineno or 0) - node.lineno < _SHORT
-    is_new = any(now & ~then for now, then in zip(walk.reach, function.walked, strict=True))
+    is_short = walk.survey.statements_in[function.node] < _SHORT
+    is_new = walk.reach.within(function.walked) != walk.reach
     return is_new or function.walks < (_MOST_SHORT_WALKS if is_short else _MOST_WALKS)
 
 
@@ -201,7 +208,8 @@ def _parameters(
     positional = [each.arg for each in (*taken.posonlyargs, *taken.args)]
     others = [each.arg for each in (*taken.kwonlyargs, taken.vararg, taken.kwarg) if each]
     values = dict.fromkeys((*positional, *others), UNKNOWN)
-    given = [exactly(instance)] if instance else [UNKNOWN] * decorated(function, "classmethod")
+    is_bound = instance or decorated(function, "classmethod")
+    given = [exactly(instance) if instance else UNKNOWN] if is_bound else []
     passed = dict(zip(positional, [*given, *(call.arguments if call else ())], strict=False))
     if call:
         passed |= {name: value for name, value in call.keywords.items() if name in values}
@@ -210,9 +218,5 @@ def _parameters(
             *zip(reversed(positional), reversed(taken.defaults), strict=False),
             *zip(others, taken.kw_defaults, strict=False),
         )
-        values |= {
-            name: walk.value(default)
-            for name, default in defaults
-            if default and name not in passed
-        }
+        values |= {name: walk.value(it) for name, it in defaults if it and name not in passed}
     return values | passed

@@ -1,26 +1,20 @@
 """Finds the places that ask for a device by name."""
 
 import ast
+from functools import cache
+from itertools import product
 
+from ...facts.source import Machines
 from ...knowledge import table
-from ...knowledge.machines import ALL, WITH
+from ...knowledge.backends import ACCELERATORS
+from ...knowledge.machines import ACCELERATED, ALL, NUMBERED, WITH
 from .conditions import CONSTANTS, device_kind
 from .names import HARDWARE, Hint, hint_of, kind_named, last_name, word_set, words_of
-from .values import (
-    LIKELY,
-    TARGET,
-    UNKNOWN,
-    Const,
-    Device,
-    Dotted,
-    Items,
-    Value,
-    exactly,
-    gathered,
-    pairs,
-)
+from .values import LIKELY, TARGET, UNKNOWN, Const, Device, Dotted, Items, Value, exactly, text_of
 from .walk import Call, Walk
 
+FALLBACK_SWITCH = "PYTORCH_ENABLE_MPS_FALLBACK"
+CHOSEN = exactly(Device(TARGET))
 _KEYWORDS = ("device", "map_location", "device_map", "accelerator")
 # Their `device` argument is used, and not just kept.
 _OPENERS = {
@@ -42,7 +36,9 @@ _ALIASES = (
 )
 
 
+@cache
 def imported(name: str) -> Value:
+    """What a full name stands for, under its usual spelling."""
     for alias, usual in _ALIASES:
         if name.startswith(alias):
             name = usual + name.removeprefix(alias)
@@ -56,9 +52,44 @@ def imported(name: str) -> Value:
 
 
 def as_device(thing: object) -> Device | None:
+    """A device, or a string that names one."""
     if isinstance(thing, Const) and device_kind(thing.value):
-        return Device(thing.value.rstrip(":"), thing.line)
+        return Device(thing.value.rstrip(":"), thing.origin)
     return thing if isinstance(thing, Device) else None
+
+
+def place_named(device: object) -> str:
+    """Where a tensor goes that is sent to this."""
+    named = as_device(device)
+    return named.name if named else LIKELY
+
+
+def on_device(place: str | None) -> tuple[Machines, str | None]:
+    """The machines on which this place is the accelerator, and what had to be guessed."""
+    if place in (TARGET, LIKELY):
+        doubt = "The tensor is taken to be on the target's device." if place == LIKELY else None
+        return ACCELERATED, doubt
+    return WITH.get(device_kind(place) or "", 0) & ACCELERATED, None
+
+
+def device_at(place: str | None) -> Device | None:
+    """A tensor's .device. Following a tensor names no accelerator, and tells no index."""
+    if place == TARGET or (place in ACCELERATORS and place not in NUMBERED):
+        return Device(TARGET)
+    return Device("cpu") if place == "cpu" else None
+
+
+def module_kind(name: str) -> str | None:
+    """The "cuda" of torch.cuda.FloatTensor."""
+    return next((kind for kind in ACCELERATORS if name.startswith(f"torch.{kind}.")), None)
+
+
+def formatted(template: object) -> Device | None:
+    """What "cuda:%d" or "cuda:{}" names, once it is filled in."""
+    kind, colon, _ = text_of(template).partition(":")
+    if isinstance(template, Const) and colon and kind in NUMBERED:
+        return Device(kind, template.origin)
+    return None
 
 
 def make_device(call: Call) -> Value:
@@ -69,66 +100,63 @@ def make_device(call: Call) -> Value:
 
     def made(kind: object, index: object) -> Device:
         device = as_device(kind) or Device(TARGET if from_the_user else LIKELY)
-        return _with_index(device, index) if device.name == "cuda" else device
+        return _with_index(device, index) if device.name in NUMBERED else device
 
-    cases = pairs(named, call.argument(1, "index") or UNKNOWN)
-    return gathered((machines, made(kind, index)) for machines, kind, index in cases)
-
-
-def numbered(index: Value | None, line: int) -> Value:
-    """The device of .cuda(index)."""
-    return (index or UNKNOWN).map(lambda thing: _as_cuda(thing, line))
+    return named.combine(call.argument(1, "index") or UNKNOWN, made)
 
 
-def _as_cuda(thing: object, line: int) -> Device:
-    named = as_device(thing)
-    if named and named.name.startswith("cuda"):
-        return named
-    return _with_index(Device("cuda", line), thing)
+def numbered(kind: str, index: Value | None, node: ast.expr) -> Value:
+    """The device of .cuda(index), whose index may be a whole device."""
+
+    def device(thing: object) -> Device:
+        named = as_device(thing)
+        if named and device_kind(named.name) == kind:
+            return named
+        return _with_index(Device(kind, node), thing)
+
+    return (index or UNKNOWN).map(device)
 
 
 def _with_index(device: Device, index: object) -> Device:
     if isinstance(index, Const) and type(index.value) is int and index.value >= 0:
-        return Device(f"cuda:{index.value}", device.line)
+        return Device(f"{device.name}:{index.value}", device.origin)
     return device
 
 
-def ask_for(walk: Walk, device: Value, node: ast.expr, doubt: str | None = None) -> None:
-    for machines, thing in device.known:
+def ask_for(
+    walk: Walk, device: Value, node: ast.expr, doubt: str | None = None, on: Machines = ALL
+) -> None:
+    """Records that this code uses a device, where that is an accelerator with a name."""
+    for machines, thing in device.cases(on):
         named = as_device(thing)
-        if named and named.name.startswith(("cuda", "mps")):
-            walk.see("device", named.name, node, machines, named.line, doubt)
+        if named and device_kind(named.name) in ACCELERATORS:
+            walk.see("device", named.name, node, machines, named.origin, doubt)
 
 
 def set_default(walk: Walk, device: Value, node: ast.expr) -> None:
+    """From here on, factories make their tensors on this device."""
     ask_for(walk, device, node)
     walk.store(walk.settings, "device", device.map(lambda it: as_device(it) or Device(LIKELY)))
 
 
-def of_type(legacy: Value, line: int) -> Value:
+def of_type(legacy: Value, node: ast.expr) -> Value:
     """The device of torch.cuda.FloatTensor, or of its name."""
-
-    def device(thing: object) -> Device | None:
-        name = thing.name if isinstance(thing, Dotted) else getattr(thing, "value", None)
-        is_cuda = isinstance(name, str) and name.startswith("torch.cuda.")
-        return Device("cuda", line) if is_cuda else None
-
-    return legacy.map(device)
+    return legacy.map(lambda it: Device(kind, node) if (kind := module_kind(text_of(it))) else None)
 
 
 def watch_call(walk: Walk, name: str, call: Call) -> None:
     """A call of something imported, by its full name, or of an unknown method, by its own."""
     node, last = call.node, name.rpartition(".")[2]
-    if name.startswith(("torch.cuda.", "torch.mps.")):
+    if module_kind(name):
         _watch_device_module(walk, name, call)
     elif name == "torch.set_default_device":
         set_default(walk, call.argument(0, "device") or UNKNOWN, node)
     elif name == "torch.set_default_tensor_type" and call.arguments:
-        set_default(walk, of_type(call.arguments[0], node.lineno), node)
+        set_default(walk, of_type(call.arguments[0], node), node)
     elif name == "torch.distributed.init_process_group":
         for machines, backend in (call.argument(0, "backend") or UNKNOWN).known:
             if isinstance(backend, Const) and str(backend.value).lower() == "nccl":
-                walk.see("device", "cuda", node, machines, backend.line, through="nccl")
+                walk.see("device", "cuda", node, machines, backend.origin, through="nccl")
     elif name in _BY_POSITION and (given := call.argument(_BY_POSITION[name], "")):
         ask_for(walk, given, node)
     elif last not in _ONLY_NAME_IT and call.keywords:
@@ -146,7 +174,7 @@ def _watch_device_module(walk: Walk, name: str, call: Call) -> None:
         number = index and index.constant
         if last == "set_device" and isinstance(number, int) and number < 0:
             return  # which does nothing
-        device = numbered(index, node.lineno)
+        device = numbered(kind, index, node)
     # A CUDA build lets some of them pass with no GPU, and a Mac never has one.
     machines = ALL if name in calls["needs"] else WITH["mps"]
     for some, named in device.cases(machines):
@@ -166,6 +194,5 @@ def _watch_keywords(walk: Walk, name: str, call: Call) -> None:
     ids = call.keywords.get("device_ids", UNKNOWN).sole
     if package == "torch" and isinstance(ids, Items):
         # Without CUDA, DataParallel just calls its module.
-        for index in ids.values:
-            device = numbered(index, call.node.lineno)
-            ask_for(walk, gathered(device.cases(WITH["cuda"])), call.node)
+        for kind, index in product(NUMBERED, ids.values):
+            ask_for(walk, numbered(kind, index, call.node), call.node, on=WITH[kind])

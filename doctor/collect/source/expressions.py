@@ -5,22 +5,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ...knowledge.machines import ALL
-from . import calls, control, definitions, devices, operations, tensors
+from . import calls, control, definitions, devices, tensors
 from .conditions import compared, decided, device_kind, negated, truth
 from .names import HARDWARE, SETTING, Hint, hint_of, last_name
-from .values import (
-    TARGET,
-    UNKNOWN,
-    Const,
-    Device,
-    Dotted,
-    Items,
-    Method,
-    Tensor,
-    Value,
-    exactly,
-    gathered,
-)
+from .values import UNKNOWN, Const, Device, Dotted, Items, Method, Tensor, Value, exactly, gathered
 from .walk import Walk
 
 # What a star import, or an earlier notebook, leaves these names meaning.
@@ -48,12 +36,13 @@ def _called(walk: Walk, value: Value, name: str) -> Value:
 
 
 def member(walk: Walk, owner: Value, node: ast.Attribute) -> Value:
+    """An attribute of a value, with what its name suggests."""
     name, sole = node.attr, owner.sole
     if isinstance(sole, Dotted) and owner.known[0][0] == ALL:
         return devices.imported(f"{sole.name}.{name}")
     for scope in definitions.attributes_of(sole) if name == "__dict__" else ():
         walk.forget_constants(scope)
-    if found := definitions.attribute(sole, name):
+    if sole is not None and (found := definitions.attribute(sole, name)):
         method = found.sole
         if isinstance(method, Method) and definitions.decorated(
             method.function, "property", "cached_property"
@@ -62,28 +51,29 @@ def member(walk: Walk, owner: Value, node: ast.Attribute) -> Value:
         return _called(walk, found, name)
     is_set_here = name in walk.survey.rebound_attributes
     if name == "device" and last_name(node.value) in _CHOSEN_BY_THE_USER and not is_set_here:
-        return exactly(Device(TARGET))._replace(hint=hint_of(name))
-    value = gathered((some, _member(thing, node)) for some, thing in owner.known)
+        return devices.CHOSEN._replace(hint=hint_of(name))
+    value = owner.map(lambda thing: _member(thing, name)) if owner.known else UNKNOWN
     if name in ("type", "index", "major", "name", "value"):
         return value._replace(hint=Hint(owner.hint.level))
     return _called(walk, value, name)
 
 
-def _member(thing: object, node: ast.Attribute) -> object:
+def _member(thing: object, name: str) -> object:
     if isinstance(thing, Dotted):
-        return Dotted(f"{thing.name}.{node.attr}")
-    if isinstance(thing, Device) and node.attr == "type":
+        return Dotted(f"{thing.name}.{name}")
+    if isinstance(thing, Device) and name == "type":
         kind = device_kind(thing.name)
-        return Const(kind, thing.line) if kind else thing
-    return operations.tensor_attribute(thing, node) if isinstance(thing, Tensor) else None
+        return Const(kind, thing.origin) if kind else thing
+    if isinstance(thing, Tensor) and name == "device":
+        return devices.device_at(thing.place)
+    return thing if isinstance(thing, Tensor) and name in ("T", "mT", "data") else None
 
 
 def _subscript(walk: Walk, node: ast.Subscript) -> Value:
     owner, key = walk.value(node.value), walk.value(node.slice).constant
     if isinstance(key, str):
         return _called(walk, Value((), Hint(min(owner.hint.level, SETTING))), key)
-    kept = gathered((some, thing) for some, thing in owner.known if isinstance(thing, Tensor))
-    return kept._replace(hint=Hint(owner.hint.level))
+    return Value(owner.only(Tensor).known, Hint(owner.hint.level))
 
 
 def _boolean(walk: Walk, node: ast.BoolOp, operands: Sequence[ast.expr] = ()) -> Value:
@@ -96,18 +86,15 @@ def _boolean(walk: Walk, node: ast.BoolOp, operands: Sequence[ast.expr] = ()) ->
     walk.fork(left if is_and else negated(left), lambda: answers.append(_boolean(walk, node, rest)))
     walk.reach, right = before, answers[0]
     # One operand settles `and` by being false, and `or` by being true.
-    (left_passes, left_settles), (passes, settles) = (
-        truth(side)[:: 1 if is_and else -1] for side in (left, right)
-    )
-    plain = decided(
-        *(left_passes & passes, left_settles | settles)[:: 1 if is_and else -1],
-    )
+    order = 1 if is_and else -1
+    (left_passes, left_settles), (passes, settles) = truth(left)[::order], truth(right)[::order]
+    plain = decided(*(left_passes & passes, left_settles | settles)[::order])
     exact = (*left.cases(left_settles), *right.cases(left_passes))
     known = [(some, thing) for some, thing in exact if thing is not None]
     covered = sum(some for some, _ in known)
     level = max(
-        left.hint.level * (left_passes | left_settles != ALL),
-        right.hint.level * (passes | settles != ALL),
+        left.hint.level if left_passes | left_settles != ALL else 0,
+        right.hint.level if passes | settles != ALL else 0,
     )
     return gathered((*known, *plain.cases(ALL & ~covered)), Hint(level))
 
@@ -127,26 +114,22 @@ def _unary(walk: Walk, node: ast.UnaryOp) -> Value:
         return negated(value)
     if isinstance(node.op, ast.USub) and isinstance(value.constant, int | float):
         return exactly(Const(-value.constant))
-    return value.map(lambda thing: thing if isinstance(thing, Tensor) else None)
+    return value.only(Tensor)
 
 
 def _binary(walk: Walk, node: ast.BinOp) -> Value:
     left, right = walk.value(node.left), walk.value(node.right)
-    if isinstance(left.sole, Const) and str(left.constant).startswith("cuda:"):
-        return exactly(Device("cuda", left.sole.line))
-    hint = Hint(max(left.hint.level, right.hint.level))
-    return (tensors.combined(left, right) if left.known or right.known else UNKNOWN)._replace(
-        hint=hint
-    )
+    if device := devices.formatted(left.sole):
+        return exactly(device)
+    known = tensors.combined(left, right).known if left.known or right.known else ()
+    return Value(known, Hint(max(left.hint.level, right.hint.level)))
 
 
 def _text(walk: Walk, node: ast.JoinedStr) -> Value:
-    parts = [
-        walk.value(getattr(p, "value", p) if isinstance(p, ast.FormattedValue) else p)
-        for p in node.values
-    ]
-    if len(parts) == 2 and parts[0].constant == "cuda:":
-        return devices.numbered(parts[1], node.lineno)
+    parts = [walk.value(p.value if isinstance(p, ast.FormattedValue) else p) for p in node.values]
+    device = devices.formatted(parts[0].sole) if len(parts) == 2 else None
+    if device and parts[0].constant == f"{device.name}:":
+        return devices.numbered(device.name, parts[1], node)
     return parts[0] if len(parts) == 1 and isinstance(parts[0].constant, str) else UNKNOWN
 
 
@@ -178,6 +161,7 @@ def _named(walk: Walk, node: ast.NamedExpr) -> Value:
 
 
 def anything(walk: Walk, node: ast.expr) -> Value:
+    """Any other expression is unknown, but its parts are walked."""
     walk.frame.yields |= isinstance(node, ast.Yield | ast.YieldFrom)
     for child in ast.iter_child_nodes(node):
         if isinstance(child, ast.expr):
@@ -186,7 +170,7 @@ def anything(walk: Walk, node: ast.expr) -> Value:
 
 
 HANDLERS: dict[type, Callable[[Walk, Any], Value]] = {
-    ast.Constant: lambda walk, node: exactly(Const(node.value, node.lineno)),
+    ast.Constant: lambda walk, node: exactly(Const(node.value, node)),
     ast.Name: _name,
     ast.Attribute: lambda walk, node: member(walk, walk.value(node.value), node),
     ast.Subscript: _subscript,

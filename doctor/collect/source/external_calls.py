@@ -1,10 +1,10 @@
 """What a call gives when its code is not in the file: Python's own, or a stranger's."""
 
 from ...knowledge.machines import ALL, WITH
-from . import definitions, tensors, workers
+from . import definitions, devices, tensors, workers
 from .conditions import decided, device_kind, truth
 from .names import HARDWARE, NO_HINT, Hint, hint_of, insists, others_than, word_set
-from .values import LIKELY, TARGET, UNKNOWN, Const, Device, Dotted, Instance, Value
+from .values import UNKNOWN, Const, Device, Dotted, Instance, Value
 from .walk import Call, Walk
 
 _ASK_ABOUT_THEIR_ARGUMENT = word_set(
@@ -15,6 +15,7 @@ _MOCK = word_set("patch object setattr")
 
 
 def result(walk: Walk, receiver: Value | None, name: str, call: Call) -> Value:
+    """Mostly unknown, with what the names suggest. A name like require_cuda guards the rest."""
     first = call.arguments[0] if call.arguments else UNKNOWN
     known = None if receiver else _builtin(walk, name, first)
     if known := known or workers.watch_use(walk, name, call):
@@ -23,9 +24,9 @@ def result(walk: Walk, receiver: Value | None, name: str, call: Call) -> Value:
     texts = [hint_of(text) for a in call.arguments[:2] if isinstance(text := a.constant, str)]
     about = max((*texts, first.hint, receiver.hint if receiver else NO_HINT), key=lambda h: h.level)
     if hint.level == HARDWARE and insists(name):
-        walk.reach = walk.reach.excusing(others_than(name) or ALL)
+        walk.excuse(others_than(name) or ALL)
     elif name in _MOCK and about.level == HARDWARE and (receiver or name == "patch"):
-        walk.reach = walk.reach.excusing(ALL)
+        walk.excuse(ALL)
     if name in _ASK_ABOUT_THEIR_ARGUMENT:
         hint = about if name in ("getattr", "get", "len") else Hint(about.level)
     elif receiver and isinstance(receiver.sole, Dotted):
@@ -40,8 +41,7 @@ def _builtin(walk: Walk, name: str, first: Value) -> Value | None:
     if name == "bool":
         return decided(*truth(first), first.hint.level)
     if name == "str":
-        devices = first.map(lambda thing: thing if isinstance(thing, Device) else None)
-        return devices._replace(hint=first.hint)
+        return Value(first.only(Device).known, first.hint)
     if name in ("exit", "quit"):
         walk.abort()
     # Settings that are read from a file may replace any constant.
@@ -53,22 +53,19 @@ def _builtin(walk: Walk, name: str, first: Value) -> Value | None:
 
 
 def text_method(receiver: Value, name: str, call: Call) -> Value | None:
-    if name in ("lower", "strip") or (name == "format" and _names_a_device(receiver.sole)):
+    """The methods of str that device names pass through, or None for another."""
+    if name == "format" and devices.formatted(receiver.sole):
+        return receiver.map(devices.formatted)._replace(hint=receiver.hint)
+    if name in ("lower", "strip"):
         return receiver.map(lambda text: _as_text(text, name))._replace(hint=receiver.hint)
     is_a_test = name == "startswith" and call.arguments
     return _starts_with(receiver, call.arguments[0]) if is_a_test else None
 
 
-def _names_a_device(thing: object) -> bool:
-    return isinstance(thing, Const) and str(thing.value).startswith("cuda:")
-
-
 def _as_text(thing: object, method: str) -> object:
     if not isinstance(thing, Const) or not isinstance(thing.value, str):
         return None
-    if method == "format":
-        return Device("cuda", thing.line)
-    return Const(getattr(thing.value, method)(), thing.line)
+    return Const(getattr(thing.value, method)(), thing.origin)
 
 
 def _starts_with(text: Value, prefix: Value) -> Value:
@@ -77,10 +74,10 @@ def _starts_with(text: Value, prefix: Value) -> Value:
         return Value((), Hint(text.hint.level))
     true = false = 0
     for machines, thing in text.cases():
-        whole = thing.name if isinstance(thing, Device) else getattr(thing, "value", None)
-        if isinstance(whole, str) and whole not in (TARGET, LIKELY):
-            true |= machines * whole.startswith(start)
-            false |= machines * (not whole.startswith(start))
+        whole = thing.name if isinstance(thing, Device) and thing.is_named else None
+        if isinstance(whole := getattr(thing, "value", whole), str):
+            holds = whole.startswith(start)
+            true, false = (true | machines, false) if holds else (true, false | machines)
         elif (kind := device_kind(start)) and kind != "cpu":
             true, false = true | machines & WITH[kind], false | machines & ~WITH[kind]
     return decided(true, false, max(text.hint.level, hint_of(start).level))

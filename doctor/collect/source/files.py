@@ -23,6 +23,7 @@ class Found:
 
 
 def find_files(paths: Sequence[str], exclude: Sequence[str] = ()) -> Found:
+    """Each once, in order. A file that is named outright counts whatever its suffix."""
     for path in paths:
         if not os.path.lexists(path):
             raise UsageError(f"Cannot scan '{path}': there is no such file or folder.")

@@ -6,6 +6,7 @@ from functools import cache
 from typing import NamedTuple
 
 from ...facts.source import Machines
+from ...knowledge.backends import ACCELERATORS
 from ...knowledge.machines import ALL, WITH
 
 SETTING = 1  # it tests the setting, and might keep a machine out
@@ -19,26 +20,29 @@ class Hint(NamedTuple):
 
 
 def word_set(words: str) -> frozenset[str]:
+    """From words that are parted by spaces."""
     return frozenset(words.split())
 
 
 NO_HINT = Hint()
 # Packages that do their work only on CUDA.
-CUDA_PACKAGES = word_set(
+_CUDA_PACKAGES = word_set(
     "apex cudf cuml cupy cutlass deep_gemm flash_attn flash_attn_interface flashinfer mamba_ssm "
     "megatron nvidia pycuda pynvml tensorrt transformer_engine triton xformers"
 )
-_WORDS_FOR = {
+_SYNONYMS = {
     "cuda": word_set(
-        "cuda cudnn cublas cudagraph cudagraphs nccl nvidia nvml nvtx rocm hip triton cupy apex "
+        "cudnn cublas cudagraph cudagraphs nccl nvidia nvml nvtx rocm hip triton cupy apex "
         "tensorrt trt xformers flashinfer deepgemm cutlass megatron gpu gpus ngpu ngpus"
     ),
-    "mps": word_set("mps metal"),
+    "mps": word_set("metal"),
 }
-_OF_A_PLAIN_FLAG = word_set(
-    "cuda gpu mps is use using has have with on enable enabled available avail torch built train "
-    "flag found ok"
+_WORDS_FOR = {kind: {kind, *_SYNONYMS.get(kind, ())} for kind in ACCELERATORS}
+_OF_A_PLAIN_FLAG = set(ACCELERATORS) | word_set(
+    "gpu is use using has have with on enable enabled available avail torch built train flag "
+    "found ok"
 )
+_INSISTING = word_set("require requires assert check ensure verify validate skip")
 _NEGATIONS = word_set("no not non disable disabled without skip unavailable missing off")
 _OF_HARDWARE = word_set("accelerator accelerators accel cpu")
 # Features that a user turns on only where they work.
@@ -55,6 +59,7 @@ _OF_THE_SETTING = _OF_A_FEATURE | word_set(
 
 @cache
 def words_of(name: str) -> frozenset[str]:
+    """In lower case, from snake_case and CamelCase alike."""
     spaced = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", "_", name)
     return frozenset(re.findall(r"[a-z0-9]+", spaced.lower()))
 
@@ -68,6 +73,7 @@ def kind_named(name: str) -> str | None:
 
 @cache
 def hint_of(name: str) -> Hint:
+    """What a test of something with this name seems to ask."""
     words = words_of(name)
     if kind := kind_named(name):
         lacking = ALL & ~WITH[kind]
@@ -88,6 +94,11 @@ def others_than(name: str) -> Machines:
     return ALL & ~WITH[kind] if kind else 0
 
 
+def unserved_by(module: str) -> Machines:
+    """The machines on which an imported package does no work."""
+    return ALL & ~WITH["cuda"] if module.partition(".")[0] in _CUDA_PACKAGES else 0
+
+
 def is_optional(name: str) -> bool:
     """Whether code of this name serves a feature that not every machine is asked for."""
     return bool(words_of(name) & _OF_A_FEATURE)
@@ -95,9 +106,7 @@ def is_optional(name: str) -> bool:
 
 def insists(name: str) -> bool:
     """As require_cuda() does."""
-    return bool(
-        words_of(name) & word_set("require requires assert check ensure verify validate skip")
-    )
+    return bool(words_of(name) & _INSISTING)
 
 
 def last_name(node: ast.expr) -> str:

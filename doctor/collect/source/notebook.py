@@ -4,7 +4,6 @@ import ast
 import json
 import json.scanner
 import re
-import textwrap
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,6 +11,7 @@ from ...facts.source import CellLine
 
 _RUN_THEIR_BODY = ("time", "timeit", "capture", "prun")
 _TIMED = re.compile(r"(\s*)%time(?:it)?\s+(?!-)(.+)")
+_SETS_A_VARIABLE = re.compile(r"(\s*)%?(?:set_)?env\s+(\w+)[\s=]+(\S+)")
 _IPYTHON = re.compile(
     r"(\s*)(?:[%!?]|[\w.,\s]+=\s*[%!]|\S+\?\s*$"
     r"|(?:pip|conda|cd|ls|cat|mkdir|rm|cp|mv|env|run|load_ext|matplotlib)\s+[^=\s])"
@@ -46,7 +46,7 @@ class Notebook:
         if magic and magic[1] not in _RUN_THEIR_BODY:
             return
         try:
-            tree = _parse(textwrap.dedent("\n".join(lines)).split("\n"))
+            tree = _parse(_dedented(lines))
         except SyntaxError as error:
             self.problems.append(f"cell {number}, line {error.lineno}: {error.msg}")
             return
@@ -55,24 +55,35 @@ class Notebook:
         self.places += [CellLine(start, number, at) for at, start in enumerate(starts, 1)]
 
 
+def _dedented(lines: list[str]) -> list[str]:
+    """By the margin of the first line of code, wherever the comments stand."""
+    first = next((line for line in lines if line.strip()[:1] not in ("", "#")), "")
+    return [line.removeprefix(first.removesuffix(first.lstrip())) for line in lines]
+
+
 def _parse(lines: list[str]) -> ast.Module:
     """Only a line that Python refuses is IPython's: `% 2` can continue an expression."""
     while True:
         try:
             return ast.parse("\n".join(line.replace("\r", " ") for line in lines))
         except SyntaxError as error:
-            at = (error.lineno or 0) - 1
-            while 0 < at < len(lines) and lines[at - 1].endswith("\\"):
-                at -= 1
-            magic = _IPYTHON.match(lines[at]) if 0 <= at < len(lines) else None
-            if not magic:
+            first = end = min(error.lineno or 1, len(lines)) - 1
+            while first and lines[first - 1].endswith("\\"):
+                first -= 1
+            at = next((at for at in range(first, end + 1) if _IPYTHON.match(lines[at])), None)
+            if at is None:
                 raise
-            timed = _TIMED.match(lines[at])
-            end = at
             while lines[end].endswith("\\") and end + 1 < len(lines):
                 end += 1
-            stand_in = timed[1] + timed[2] if timed else f"{magic[1]}pass"
-            lines[at : end + 1] = [stand_in, *[""] * (end - at)]
+            lines[at : end + 1] = [_as_python(lines[at]), *[""] * (end - at)]
+
+
+def _as_python(magic: str) -> str:
+    if timed := _TIMED.match(magic):
+        return timed[1] + timed[2]
+    if setting := _SETS_A_VARIABLE.match(magic):
+        return f"{setting[1]}os.environ[{setting[2]!r}] = {setting[3]!r}"
+    return magic.removesuffix(magic.lstrip()) + "pass"
 
 
 def _load(text: str) -> Any:

@@ -1,26 +1,12 @@
 """What torch's and NumPy's functions and methods make, and which of them run on the device."""
 
-import ast
-
 from ...knowledge.machines import ALL
 from . import devices, tensors
+from .devices import module_kind, on_device
+from .dtypes import dtype_of, numpy_dtype_of
 from .names import word_set
-from .tensors import PLACE, as_tensor, converted, on_device, place_of
-from .values import (
-    LIKELY,
-    NUMPY,
-    TARGET,
-    UNKNOWN,
-    Const,
-    Device,
-    Dotted,
-    Instance,
-    Items,
-    Tensor,
-    Value,
-    exactly,
-    gathered,
-)
+from .tensors import PLACE, as_tensor, converted, place_of
+from .values import NUMPY, UNKNOWN, Const, Dotted, Instance, Items, Origin, Tensor, Value, exactly
 from .walk import Call, Walk
 
 _FLOAT_FACTORIES = word_set("zeros ones empty rand randn eye linspace logspace")
@@ -41,10 +27,12 @@ _NUMPY_FLOATS = word_set(
     "zeros ones empty eye identity linspace logspace loadtxt random.rand random.randn "
     "random.random random.normal random.uniform random.standard_normal"
 )
+_MAKE_NO_TENSOR = ("torch.amp.", "torch.load", "torch.is_", "torch.autocast")
 _LAYERS_WITH_WEIGHTS = ("Linear", "Conv", "Embedding", "LSTM", "GRU", "RNN", "Sequential")
 
 
 def torch_function(walk: Walk, name: str, call: Call) -> Value:
+    """What one of torch's functions or classes makes, by its full name."""
     node, last = call.node, name.rpartition(".")[2]
     device, dtype = call.keywords.get("device"), call.keywords.get("dtype")
     first = call.arguments[0] if call.arguments else UNKNOWN
@@ -55,13 +43,8 @@ def torch_function(walk: Walk, name: str, call: Call) -> Value:
     if last[0].isupper():
         if name.startswith("torch.nn."):
             return _layer(walk, name, call)
-        place = "cuda" if name.startswith("torch.cuda.") else "cpu"
-        is_legacy = last.endswith("Tensor") and last != "Tensor"
-        return (
-            exactly(Tensor(place, tensors.dtype_of(Dotted(last)), node.lineno))
-            if is_legacy
-            else UNKNOWN
-        )
+        legacy = Tensor(module_kind(name) or "cpu", dtype_of(Dotted(last)), node)
+        return exactly(legacy) if last.endswith("Tensor") and last != "Tensor" else UNKNOWN
     if name == f"torch.{last}" and last in _FACTORIES:
         made = exactly(Tensor(None if call.is_open else "cpu"))
         device = device or walk.settings.get("device")
@@ -70,19 +53,19 @@ def torch_function(walk: Walk, name: str, call: Call) -> Value:
         made = first.map(lambda thing: _copied(thing, last))
         dtype = dtype or (call.arguments[1] if call.arguments[1:] else None)
     elif last in _KEEP_THE_DTYPE or last.endswith("_like"):
-        made = first.map(lambda thing: thing if isinstance(thing, Tensor) else None)
+        made = first.only(Tensor)
     else:
         made = place_of([*call.arguments, *call.keywords.values()])
-    if name.startswith(("torch.cuda.", "torch.amp.", "torch.load", "torch.is_", "torch.autocast")):
+    if module_kind(name) or name.startswith(_MAKE_NO_TENSOR):
         return UNKNOWN
     made = converted(walk, made, node, device, dtype)
-    ran(walk, name, made, call)
+    _ran(walk, name, made, call)
     return made
 
 
 def _copied(thing: object, how: str) -> Tensor:
     if isinstance(thing, Tensor) and thing.place == NUMPY:
-        return Tensor("cpu", thing.dtype, thing.line, from_numpy=True)
+        return Tensor("cpu", thing.dtype, thing.origin, from_numpy=True)
     is_on_the_host = how == "from_numpy" or isinstance(thing, Const | Items)
     return Tensor("cpu") if is_on_the_host else as_tensor(thing)
 
@@ -90,7 +73,7 @@ def _copied(thing: object, how: str) -> Tensor:
 def _layer(walk: Walk, name: str, call: Call) -> Value:
     if name.endswith("DataParallel"):
         return call.argument(0, "module") or UNKNOWN
-    layer = Instance(name, call.node.lineno)
+    layer = Instance(name, call.node)
     layer.attributes.update(call.keywords)
     if name.endswith("Sequential"):
         layer.parts = [part for given in call.arguments if isinstance(part := given.sole, Instance)]
@@ -107,12 +90,12 @@ def run_layer(walk: Walk, layer: Instance, call: Call) -> Value:
     place = place_of([*call.arguments[:1], layer.attributes.get(PLACE, UNKNOWN)])
     for part in (layer, *layer.parts):
         if isinstance(part.of, str):
-            ran(walk, part.of, place, call._replace(keywords=part.attributes), part.line)
+            _ran(walk, part.of, place, call._replace(keywords=part.attributes), part.origin)
     is_all_known = all(isinstance(part.of, str) for part in layer.parts)
     return place if is_all_known else tensors.guessed(place)
 
 
-def ran(walk: Walk, name: str, inputs: Value, call: Call, origin: int = 0) -> None:
+def _ran(walk: Walk, name: str, inputs: Value, call: Call, origin: Origin = None) -> None:
     """Records a call that the rules want to hear of, unless it is known to run on the CPU."""
     if not walk.is_watched(name):
         return
@@ -126,23 +109,18 @@ def ran(walk: Walk, name: str, inputs: Value, call: Call, origin: int = 0) -> No
 
 
 def numpy_function(name: str, call: Call) -> Value:
+    """An array, where it is known to be float64 or is made from one that is."""
     function = name.removeprefix("numpy.")
     dtype = call.keywords.get("dtype")
     if dtype:
-        return dtype.map(lambda thing: Tensor(NUMPY, _numpy_dtype(thing), call.node.lineno))
+        return dtype.map(lambda thing: Tensor(NUMPY, numpy_dtype_of(thing), call.node))
+    doubles = exactly(Tensor(NUMPY, "float64", call.node))
     takes_a_dtype_next = function in ("zeros", "ones", "empty", "loadtxt") and call.arguments[1:]
     if function in _NUMPY_FLOATS and call.arguments and not (takes_a_dtype_next or call.is_open):
-        is_one_number = function in ("random.normal", "random.uniform") and not call.argument(
-            2, "size"
-        )
-        return UNKNOWN if is_one_number else exactly(Tensor(NUMPY, "float64", call.node.lineno))
+        takes_a_size = function in ("random.normal", "random.uniform")
+        return UNKNOWN if takes_a_size and not call.argument(2, "size") else doubles
     if function in ("array", "asarray") and len(call.arguments) == 1:
-        given = call.arguments[0]
-        return (
-            exactly(Tensor(NUMPY, "float64", call.node.lineno))
-            if _has_a_float(given)
-            else _arrays(given)
-        )
+        return doubles if _has_a_float(call.arguments[0]) else _arrays(call.arguments[0])
     return _arrays(call.arguments[0]) if function in _KEEP_THE_DTYPE and call.arguments else UNKNOWN
 
 
@@ -151,18 +129,9 @@ def _arrays(value: Value) -> Value:
 
 
 def _has_a_float(value: Value) -> bool:
-    items = value.sole
-    return (
-        any(map(_has_a_float, items.values))
-        if isinstance(items, Items)
-        else type(value.constant) is float
-    )
-
-
-def _numpy_dtype(thing: object) -> str | None:
-    """To NumPy, float is float64."""
-    name = thing.name if isinstance(thing, Dotted) else getattr(thing, "value", None)
-    return "float64" if str(name).rpartition(".")[2] in ("float", "float64", "double") else None
+    if isinstance(value.sole, Items):
+        return any(map(_has_a_float, value.sole.values))
+    return type(value.constant) is float
 
 
 def method(walk: Walk, receiver: Value, name: str, call: Call) -> Value | None:
@@ -173,16 +142,16 @@ def method(walk: Walk, receiver: Value, name: str, call: Call) -> Value | None:
     if name.startswith("new_"):
         made = receiver.map(lambda thing: Tensor(as_tensor(thing).place))
         return converted(walk, made, node, call.keywords.get("device"), call.keywords.get("dtype"))
-    if not any(isinstance(thing, Tensor) for _, thing in receiver.known):
+    if not receiver.can_be(Tensor):
         return None
     if name == "numpy":
         _handed_to_numpy(walk, receiver, call)
         return UNKNOWN
     if name == "astype" and call.arguments:
-        return call.arguments[0].map(lambda thing: Tensor(NUMPY, _numpy_dtype(thing), node.lineno))
-    placed = gathered((some, thing) for some, thing in receiver.known if as_tensor(thing).place)
+        return call.arguments[0].map(lambda thing: Tensor(NUMPY, numpy_dtype_of(thing), node))
+    placed = receiver.map(lambda thing: thing if as_tensor(thing).place else None)
     if placed.known:
-        ran(walk, f"Tensor.{name}", placed, call)
+        _ran(walk, f"Tensor.{name}", placed, call)
     if name in _KEEP_THE_DTYPE:
         return converted(walk, receiver, node, None, call.keywords.get("dtype"))
     return place_of([receiver]) if name in _KEEP_THE_PLACE else None
@@ -195,17 +164,7 @@ def _handed_to_numpy(walk: Walk, value: Value, call: Call) -> None:
             walk.see("numpy", "numpy", call.node, 0 if doubt else machines & there)
 
 
-def tensor_attribute(tensor: Tensor, node: ast.Attribute) -> object:
-    if node.attr == "device" and tensor.place in ("cpu", TARGET):
-        return Device(str(tensor.place))
-    if node.attr == "device" and tensor.place == "mps":
-        return Device(TARGET)  # following a tensor names no device
-    return tensor if node.attr in ("T", "mT", "data") else None
-
-
 def watch_autocast(walk: Walk, call: Call) -> None:
+    """Records an autocast region as a call that runs on its device."""
     device = call.argument(0, "device_type") or UNKNOWN
-    place = device.map(
-        lambda it: Tensor(named.name if (named := devices.as_device(it)) else LIKELY)
-    )
-    ran(walk, "torch.autocast", place, call)
+    _ran(walk, "torch.autocast", device.map(lambda it: Tensor(devices.place_named(it))), call)

@@ -5,14 +5,15 @@ from collections.abc import Callable
 from typing import Any
 
 from ...facts.source import NOWHERE
-from ...knowledge.machines import ALL, WITH
+from ...knowledge.machines import NUMBERED
 from . import control, definitions, devices
-from .names import CUDA_PACKAGES, SETTING, Hint, last_name
+from .names import SETTING, Hint, last_name, unserved_by
 from .values import UNKNOWN, Const, Dotted, Items, Tensor, Value, exactly, joined
 from .walk import Walk
 
 
 def assign(walk: Walk, target: ast.expr, value: Value) -> None:
+    """To a name, an attribute, or a tuple of targets."""
     if isinstance(target, ast.Name):
         walk.bind(target.id, value)
         if target.id == "pytestmark":
@@ -22,12 +23,9 @@ def assign(walk: Walk, target: ast.expr, value: Value) -> None:
         if scope := definitions.attributes_of(owner):
             walk.store(scope[0], target.attr, value)
     elif isinstance(target, ast.Tuple | ast.List):
-        items = value.sole
-        fits = isinstance(items, Items) and len(items.values) == len(target.elts)
+        items = value.sole.values if isinstance(value.sole, Items) else ()
         for at, element in enumerate(target.elts):
-            assign(
-                walk, element, items.values[at] if isinstance(items, Items) and fits else UNKNOWN
-            )
+            assign(walk, element, items[at] if len(items) == len(target.elts) else UNKNOWN)
     elif isinstance(target, ast.Starred):
         assign(walk, target.value, UNKNOWN)
     else:
@@ -55,10 +53,9 @@ def _expression(walk: Walk, node: ast.Expr) -> None:
     walk.value(node.value)
     function = node.value.func if isinstance(node.value, ast.Call) else None
     # Only a module is moved in place, so this was one, though it looked like a tensor.
-    if isinstance(function, ast.Attribute) and function.attr in ("to", "cpu", "cuda", "float"):
+    if isinstance(function, ast.Attribute) and function.attr in ("to", "cpu", "float", *NUMBERED):
         moved = function.value
-        known = walk.value(moved).known if isinstance(moved, ast.Name | ast.Attribute) else ()
-        if any(isinstance(thing, Tensor) for _, thing in known):
+        if isinstance(moved, ast.Name | ast.Attribute) and walk.value(moved).can_be(Tensor):
             assign(walk, moved, UNKNOWN)
 
 
@@ -70,8 +67,8 @@ def _import(walk: Walk, node: ast.Import | ast.ImportFrom) -> None:
         else:
             name, top = alias.name, alias.name.partition(".")[0]
             walk.bind(alias.asname or top, exactly(Dotted(name if alias.asname else top)))
-        if name.partition(".")[0] in CUDA_PACKAGES and not walk.frame.forks:
-            walk.reach = walk.reach.excusing(ALL & ~WITH["cuda"])
+        if not walk.frame.forks:
+            walk.excuse(unserved_by(name))
 
 
 def _assert(walk: Walk, node: ast.Assert) -> None:

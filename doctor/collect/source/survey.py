@@ -1,10 +1,13 @@
 """What holds for a name wherever in the file it is used, in whichever order the code runs."""
 
 import ast
+from collections import Counter, defaultdict
 
 from .names import last_name
 
 _ASK_THE_MACHINE = ("is_available", "device_count", "cuda_available", "gpu_available")
+_SET_A_VARIABLE = ("setdefault", "putenv", "setenv")
+_FUNCTIONS, _LOOPS = (ast.FunctionDef, ast.AsyncFunctionDef), (ast.For, ast.AsyncFor, ast.While)
 
 
 class Survey:
@@ -14,36 +17,63 @@ class Survey:
         self.rebound_attributes: set[str] = set()  # outside __init__
         self.guards: set[str] = set()  # names and keys that hold an answer about the machine
         self.asking: set[str] = set()  # functions that put such a question
-        stack: list[tuple[ast.AST, str, tuple[str, ...]]] = [(tree, "", ())]
-        while stack:
-            node, function, targets = stack.pop()
-            if isinstance(node, ast.Name | ast.Attribute):
-                self._note(node, function, targets)
-            elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-                function = node.name
+        self.switched_on: set[str] = set()  # names and keys that are set to "1"
+        self.statements_in: Counter[ast.AST] = Counter()  # each function
+        self.assigned_in: dict[ast.AST, list[str]] = defaultdict(list)  # each loop
+        self._around: list[ast.AST] = []  # the functions and loops that hold the node
+        self._visit(tree, "", ())
+
+    def _visit(self, node: object, function: str, targets: tuple[str, ...]) -> None:
+        """`targets` are the names or keys that the node's value goes to."""
+        if type(node) is list:
+            for each in node:
+                self._visit(each, function, targets)
+        elif type(node) is ast.Name or type(node) is ast.Attribute:
+            self._note(node, function, targets)
+        elif type(node) is ast.Constant:
+            if node.value in ("1", 1):
+                self.switched_on.update(targets)
+        elif type(node) is ast.Dict:
+            for key, value in zip(node.keys, node.values, strict=True):
+                self._visit(value, function, (str(getattr(key, "value", "")),))
+        elif isinstance(node, ast.AST):
+            self._descend(node, function, targets)
+
+    def _descend(self, node: ast.AST, function: str, targets: tuple[str, ...]) -> None:
+        around = self._around
+        if isinstance(node, ast.stmt):
+            self.statements_in.update(around)
+            if isinstance(node, _FUNCTIONS + _LOOPS):
+                function, self._around = getattr(node, "name", function), [*around, node]
             elif isinstance(node, ast.Global):
                 self.rebound_globals.update(node.names)
-            elif isinstance(node, ast.Assign | ast.AnnAssign):
-                assigned = node.targets if isinstance(node, ast.Assign) else [node.target]
-                targets = tuple(map(last_name, assigned))
-            elif isinstance(node, ast.keyword):
-                targets = (node.arg or "",)
-            elif isinstance(node, ast.Dict):
-                for key, value in zip(node.keys, node.values, strict=True):
-                    stack.append((value, function, (str(getattr(key, "value", "")),)))
-                continue
-            if not isinstance(node, ast.Name | ast.Constant):
-                stack.extend((child, function, targets) for child in ast.iter_child_nodes(node))
+            elif isinstance(node, ast.Assign):
+                targets = tuple(map(last_name, node.targets))
+            elif isinstance(node, ast.AnnAssign):
+                targets = (last_name(node.target),)
+        elif type(node) is ast.keyword:
+            targets = (node.arg or "",)
+        elif type(node) is ast.Call and node.args and last_name(node.func) in _SET_A_VARIABLE:
+            targets = (*targets, str(getattr(node.args[0], "value", "")))
+        for field in node._fields:
+            if child := getattr(node, field):
+                self._visit(child, function, targets)
+        self._around = around
 
     def _note(
         self, node: ast.Name | ast.Attribute, function: str, targets: tuple[str, ...]
     ) -> None:
-        name = last_name(node)
-        if not isinstance(node.ctx, ast.Store):
+        name = node.id if isinstance(node, ast.Name) else node.attr
+        if type(node.ctx) is not ast.Store:
             if name != function:
                 self.mentioned.add(name)
             if name.endswith(_ASK_THE_MACHINE):
                 self.guards.update(targets)
                 self.asking.add(function)
-        elif isinstance(node, ast.Attribute) and function != "__init__":
+        elif isinstance(node, ast.Name):
+            for loop in self._around:
+                self.assigned_in[loop].append(name)
+        elif function != "__init__":
             self.rebound_attributes.add(name)
+        if isinstance(node, ast.Attribute):
+            self._visit(node.value, function, targets)

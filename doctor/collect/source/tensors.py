@@ -1,77 +1,40 @@
 """Follows where tensors and modules are, and which dtype they have."""
 
 import ast
+from dataclasses import replace
 
-from ...facts.source import Machines
-from ...knowledge.machines import ALL, WITH
+from ...knowledge.machines import NUMBERED
 from . import devices
 from .definitions import lineage
+from .devices import on_device, place_named
+from .dtypes import CASTS, dtype_of
 from .names import last_name, words_of
-from .values import (
-    LIKELY,
-    TARGET,
-    UNKNOWN,
-    Const,
-    Device,
-    Dotted,
-    Instance,
-    Items,
-    Tensor,
-    Value,
-    exactly,
-    gathered,
-    pairs,
-)
-from .walk import Call, Walk, line_of
+from .values import LIKELY, UNKNOWN, Const, Device, Dotted, Instance, Items, Tensor, Value, exactly
+from .walk import Call, Walk
 
 PLACE = "<place>"  # among a module's attributes
-CASTS = {
-    "double": "float64", "float": "float32", "half": "float16", "bfloat16": "bfloat16",
-    "cdouble": "complex128", "cfloat": "complex64", "long": "int64", "int": "int32", "bool": "bool",
-}  # fmt: skip
-_DTYPES = {
-    **CASTS,
-    **{name: name for name in (*CASTS.values(), "uint8", "int8", "int16")},
-    "DoubleTensor": "float64",
-    "FloatTensor": "float32",
-    "LongTensor": "int64",
-}
+_OF_A_DEVICE = {"device", "dev", "rank", "gpu", "accelerator"}
+_MOVE_OPTIONS = {"device", "non_blocking", "memory_format"}
 _EVERYWHERE = {None, "float32", "float16", "int64", "int32", "int16", "int8", "uint8", "bool"}
-_ELSEWHERE = "The tensor is taken to be on the target's device."
-
-
-def dtype_of(thing: object) -> str | None:
-    name = thing.name if isinstance(thing, Dotted) else getattr(thing, "value", None)
-    if name == "builtins.float":
-        return "float64"
-    return _DTYPES.get(name.rpartition(".")[2]) if isinstance(name, str) else None
 
 
 def as_tensor(thing: object) -> Tensor:
+    """Anything else is taken for a tensor of which nothing is known."""
     return thing if isinstance(thing, Tensor) else Tensor()
 
 
-def on_device(place: str | None) -> tuple[Machines, str | None]:
-    """The machines on which this place is the accelerator, and what had to be guessed."""
-    if place in (TARGET, LIKELY):
-        return ALL & ~WITH["cpu"], _ELSEWHERE if place == LIKELY else None
-    return (WITH.get(place.partition(":")[0], 0) & ~WITH["cpu"] if place else 0), None
-
-
-def landed(walk: Walk, value: Value, node: ast.expr) -> Value:
+def _landed(walk: Walk, value: Value, node: ast.expr) -> Value:
     """Records a dtype that has reached a device, once: what is made from it follows from that."""
-    cases = []
     for machines, thing in value.known:
-        if isinstance(thing, Tensor) and thing.dtype not in _EVERYWHERE:
-            there, doubt = on_device(thing.place)
-            if there:
-                details = {"from_numpy": thing.from_numpy}
-                walk.see(
-                    "dtype", str(thing.dtype), node, machines & there, thing.line, doubt, **details
-                )
-                thing = Tensor(thing.place)
-        cases.append((machines, thing))
-    return gathered(cases)
+        if _is_notable(tensor := as_tensor(thing)):
+            there, doubt = on_device(tensor.place)
+            dtype, details = str(tensor.dtype), {"from_numpy": tensor.from_numpy}
+            walk.see("dtype", dtype, node, machines & there, tensor.origin, doubt, **details)
+    return value.map(lambda it: Tensor(as_tensor(it).place) if _is_notable(as_tensor(it)) else it)
+
+
+def _is_notable(tensor: Tensor) -> bool:
+    return tensor.dtype not in _EVERYWHERE and bool(on_device(tensor.place)[0])
 
 
 def converted(
@@ -80,48 +43,37 @@ def converted(
     """None leaves the device or the dtype as it is."""
     if device:
         devices.ask_for(walk, device, node)
-        cases = pairs(value, device)
-        value = gathered((some, _moved(as_tensor(old), new)) for some, old, new in cases)
+        value = value.combine(device, lambda old, new: _moved(as_tensor(old), new))
     if dtype:
-        cases = pairs(value, dtype)
-        value = gathered((some, _cast(as_tensor(old), new, node)) for some, old, new in cases)
-    return landed(walk, value, node)
+        value = value.combine(dtype, lambda old, new: _cast(as_tensor(old), new, node))
+    return _landed(walk, value, node)
 
 
 def _moved(tensor: Tensor, device: object) -> Tensor:
-    if device == Const(None):
-        return tensor
-    named = devices.as_device(device)
-    return Tensor(named.name if named else LIKELY, tensor.dtype, tensor.line, tensor.from_numpy)
+    return tensor if device == Const(None) else replace(tensor, place=place_named(device))
 
 
 def _cast(tensor: Tensor, dtype: object, node: ast.expr) -> Tensor:
-    return tensor if dtype == Const(None) else Tensor(tensor.place, dtype_of(dtype), line_of(node))
+    return tensor if dtype == Const(None) else Tensor(tensor.place, dtype_of(dtype), node)
 
 
 def conversion(name: str, call: Call) -> tuple[Value | None, Value | None] | None:
     """The device and the dtype that a method converts to, or None for another method."""
-    line = line_of(call.node)
     if name == "cpu":
         return exactly(Device("cpu")), None
-    if name == "cuda":
-        fits = len(call.arguments) < 3 and set(call.keywords) <= {
-            "device",
-            "non_blocking",
-            "memory_format",
-        }
-        return (devices.numbered(call.argument(0, "device"), line), None) if fits else None
+    if name in NUMBERED and len(call.arguments) < 3 and call.keywords.keys() <= _MOVE_OPTIONS:
+        return devices.numbered(name, call.argument(0, "device"), call.node), None
     if name in CASTS and not call.arguments:
         return None, exactly(Dotted(name))
     if name == "type" and (given := call.argument(0, "dtype")):
-        device = devices.of_type(given, line)
+        device = devices.of_type(given, call.node)
         return device.map(lambda named: named or Const(None)), given
     if name not in ("to", "to_empty"):
         return None
     device_, dtype = call.keywords.get("device"), call.keywords.get("dtype")
     for argument, node in zip(call.arguments[:2], call.node.args, strict=False):
         words, things = words_of(last_name(node)), [thing for _, thing in argument.known]
-        if any(map(devices.as_device, things)) or words & {"device", "dev", "rank", "gpu"}:
+        if any(map(devices.as_device, things)) or words & _OF_A_DEVICE:
             device_ = argument
         elif any(map(dtype_of, things)) or "dtype" in words or device_:
             dtype = argument
@@ -131,6 +83,7 @@ def conversion(name: str, call: Call) -> tuple[Value | None, Value | None] | Non
 
 
 def is_module(instance: Instance) -> bool:
+    """Whether it is an nn.Module, as far as its bases in this file show."""
     names = [base.name for base in lineage(instance.of) if isinstance(base, Dotted)]
     return isinstance(instance.of, str) or any(
         name.startswith("torch.nn.")
@@ -187,4 +140,4 @@ def combined(left: Value, right: Value) -> Value:
             return tensors[0]
         return Tensor("cpu") if tensors[0].place == "cpu" else None
 
-    return gathered((some, result(one, other)) for some, one, other in pairs(left, right))
+    return left.combine(right, result)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import Any, NamedTuple
 
-from ...facts.source import Machines, Reach
+from ...facts.source import NOWHERE, Machines, Reach
 from ...knowledge.machines import ALL
 from .names import NO_HINT, Hint
 
@@ -15,32 +15,37 @@ TARGET = "target"  # the device that the user chose for the program
 LIKELY = "likely"  # a device that comes from elsewhere, and is probably that one
 NUMPY = "numpy"
 _SERIALS = count()
+Origin = ast.expr | ast.stmt | None  # the code that named or made a thing
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Const:
     value: Any
-    line: int = field(default=0, compare=False)
+    origin: Origin = field(default=None, compare=False)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Dotted:
     """Something imported, by its full name."""
 
     name: str
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Device:
     name: str
-    line: int = field(default=0, compare=False)
+    origin: Origin = field(default=None, compare=False)
+
+    @property
+    def is_named(self) -> bool:
+        return self.name not in (TARGET, LIKELY)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Tensor:
     place: str | None = None
     dtype: str | None = None
-    line: int = field(default=0, compare=False)  # where it got its dtype
+    origin: Origin = field(default=None, compare=False)  # where it got its dtype
     from_numpy: bool = field(default=False, compare=False)
 
 
@@ -76,15 +81,15 @@ class Definition:
         self.attributes: dict[str, Value] = {}  # of the last object made
         self.is_done = False
         self.walks = 0
-        self.walked = Reach(0, 0, 0)
+        self.walked = NOWHERE
         self.hint = NO_HINT  # of its last result
 
 
 class Instance:
     """An object of a class of the file, or of an imported class that matters."""
 
-    def __init__(self, of: Definition | str, line: int) -> None:
-        self.of, self.line = of, line
+    def __init__(self, of: Definition | str, origin: Origin) -> None:
+        self.of, self.origin = of, origin
         self.attributes = Scope()
         self.registered: set[str] = set()  # a module's buffers and parameters
         self.parts: list[Instance] = []  # of a Sequential
@@ -120,15 +125,27 @@ class Value(NamedTuple):
     def map(self, change: Callable[[object], object]) -> "Value":
         return gathered((some, change(thing)) for some, thing in self.cases())
 
+    def combine(self, other: "Value", change: Callable[[object, object], object]) -> "Value":
+        return gathered((some, change(mine, theirs)) for some, mine, theirs in pairs(self, other))
+
+    def can_be(self, *types: type) -> bool:
+        return any(isinstance(thing, types) for _, thing in self.known)
+
+    def only(self, kind: type) -> "Value":
+        """Unknown wherever it is something else."""
+        return Value(tuple(case for case in self.known if isinstance(case[1], kind)))
+
 
 UNKNOWN = Value()
 
 
 def exactly(thing: object) -> Value:
+    """The same thing on every machine."""
     return Value(((ALL, thing),))
 
 
 def gathered(cases: Iterable[tuple[Machines, object]], hint: Hint = NO_HINT) -> Value:
+    """Joins the machines of equal things, and drops the unknown."""
     known: list[tuple[Machines, object]] = []
     for machines, thing in cases:
         if machines and thing is not None:
@@ -142,6 +159,7 @@ def gathered(cases: Iterable[tuple[Machines, object]], hint: Hint = NO_HINT) -> 
 
 
 def pairs(left: Value, right: Value, machines: Machines = ALL) -> Iterator[tuple[int, Any, Any]]:
+    """The things that two values are on the same machines, with None for the unknown."""
     for some, one in left.cases(machines):
         for both, other in right.cases(some):
             yield both, one, other
@@ -172,3 +190,9 @@ def _shared(one: object, other: object) -> object:
     if Const(None) in (one, other):  # what an import that failed leaves behind
         return next((thing for thing in (one, other) if isinstance(thing, Dotted)), None)
     return None
+
+
+def text_of(thing: object) -> str:
+    """A string's own text, or the name of something imported; else empty."""
+    text = thing.name if isinstance(thing, Dotted) else getattr(thing, "value", "")
+    return text if isinstance(text, str) else ""

@@ -2,7 +2,7 @@
 
 import ast
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ...facts.source import NOWHERE, Kind, Machines, Reach, Sighting
@@ -10,7 +10,7 @@ from ...knowledge.machines import ALL, EVERYWHERE
 from .conditions import sides
 from .names import SETTING, Hint
 from .survey import Survey
-from .values import UNKNOWN, Const, Definition, Device, Instance, Scope, Value, joined
+from .values import UNKNOWN, Const, Definition, Device, Instance, Origin, Scope, Value, joined
 
 _CATCH_ALL = {"Exception", "BaseException"}
 _RAISED: dict[Kind, set[str]] = {
@@ -108,6 +108,10 @@ class Walk(ABC):
             if len(value.known) == 1 and isinstance(value.sole, Const | Device):
                 self.store(scope, name, UNKNOWN)
 
+    def excuse(self, machines: Machines) -> None:
+        if machines:
+            self.reach = self.reach.excusing(machines)
+
     def leave(self) -> None:
         self.reach = NOWHERE
 
@@ -165,35 +169,33 @@ class Walk(ABC):
         subject: str,
         node: ast.expr,
         machines: Machines = ALL,
-        origin: int = 0,
+        origin: Origin = None,
         doubt: str | None = None,
         **details: Any,
     ) -> None:
-        reach, line = self.reach.only(machines), line_of(node)
-        for frame, how in self._handlers(kind):
-            if frame is self.frame and how:
-                return
-            doubt = doubt or "A try block around it may catch the error."
-        if reach.possible:
-            self.sightings.append(
-                Sighting(kind, subject, line, origin or line, reach, doubt, details)
-            )
-
-    def _handlers(self, kind: Kind) -> Iterator[tuple[Frame, bool]]:
-        """The frames that catch its error, and whether they do so on every build."""
+        reach = self.reach.only(machines)
         for frame in reversed(self.frames if kind in _RAISED else ()):
             if caught := frame.caught & (_RAISED[kind] | _CATCH_ALL):
-                yield frame, caught != {"RuntimeError"} or kind == "call"
+                is_caught_on_every_build = caught != {"RuntimeError"} or kind == "call"
+                if frame is self.frame and is_caught_on_every_build:
+                    return
+                doubt = doubt or "A try block around it may catch the error."
+        if reach.possible:
+            line, (made_at, column) = _position(node)[0], _position(origin or node)
+            sighting = Sighting(kind, subject, line, made_at, reach, doubt, details, column)
+            self.sightings.append(sighting)
 
     def _write(self, scope: Scope, name: str, value: Value) -> None:
         self._trail.append((scope, name, scope.get(name)))
         scope[name] = value
 
 
-def line_of(node: ast.expr) -> int:
-    """In a chain of calls over several lines, the line of the last name."""
+def _position(node: ast.expr | ast.stmt) -> tuple[int, int]:
+    """In a chain of calls, that of the last name."""
     named = node.func if isinstance(node, ast.Call) else node
-    return (isinstance(named, ast.Attribute) and named.end_lineno) or node.lineno
+    if isinstance(named, ast.Attribute):
+        return named.end_lineno or node.lineno, named.end_col_offset or 0
+    return node.lineno, node.col_offset
 
 
 def _changed(outcome: Outcome) -> Machines:

@@ -3,10 +3,10 @@
 import ast
 from collections.abc import Sequence
 
-from ...knowledge.machines import ALL
+from ...knowledge.machines import ALL, NUMBERED
 from . import definitions, expressions, statements, tensors
 from .names import is_optional, others_than
-from .values import LIKELY, UNKNOWN, Definition, Device, Instance, Method, Tensor, Value, exactly
+from .values import LIKELY, UNKNOWN, Definition, Device, Instance, Tensor, Value, exactly
 from .walk import Call, Walk
 
 _PREPARE_A_TEST = ("setUpClass", "setUp", "setup_class", "setup_method")
@@ -35,7 +35,7 @@ class Walker(Walk):
         self.is_in_a_package = len(path) > 1
         # kernels/cuda/ops.py is imported only where there is CUDA, but a script is just run.
         for name in path if self.is_in_a_package else ():
-            self.reach = self.reach.excusing(0 if name.startswith("test") else others_than(name))
+            self.excuse(0 if name.startswith("test") else others_than(name))
         # A spawned process does not import a package's __main__ again.
         self.importing = None if path[-1] == "__main__" else 0
         self.block(self.tree.body)
@@ -60,9 +60,9 @@ class Walker(Walk):
         node, owner, name = definition.node, definition.owner, definition.name
         runs_anywhere = isinstance(node, ast.ClassDef) and "forward" in definition.members
         if not (runs_anywhere or name.lower().startswith("test")):
-            is_trusted = self.is_in_a_package or name == "cuda"
+            is_trusted = self.is_in_a_package or name in NUMBERED
             weaken = self.reach.excusing if is_trusted else self.reach.doubting
-            self.reach = weaken(others_than(name)).doubting(ALL * is_optional(name))
+            self.reach = weaken(others_than(name)).doubting(ALL if is_optional(name) else 0)
         if isinstance(node, ast.ClassDef):
             self._make(definition)
             return
@@ -77,11 +77,9 @@ class Walker(Walk):
         definitions.follow(self, definition, call, instance)
 
     def _make(self, made: Definition) -> None:
-        instance = definitions.construct(self, made, None, made.node.lineno)
+        instance = definitions.construct(self, made, None, made.node)
         for name in _PREPARE_A_TEST:
-            if isinstance(
-                method := (definitions.attribute(instance, name) or UNKNOWN).sole, Method
-            ):
+            if method := definitions.method_of(instance, name):
                 definitions.follow(self, method.function, None, instance)
                 made.walked = self.reach
         if tensors.is_module(instance):
@@ -93,7 +91,7 @@ class Walker(Walk):
         """As its constructor left it, less what any other code assigns."""
         if owner.walks:
             self.reach = self.reach.within(owner.walked)
-        instance = Instance(owner, owner.node.lineno)
+        instance = Instance(owner, owner.node)
         instance.attributes.update(owner.attributes)
         instance.attributes.update(dict.fromkeys(self.survey.rebound_attributes, UNKNOWN))
         return instance

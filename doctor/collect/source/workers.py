@@ -29,10 +29,10 @@ class Workers(NamedTuple):
     """A loader, a pool or a process."""
 
     name: str
-    line: int
-    sure: Machines  # where there are any
+    origin: ast.expr
+    method: str | None  # how they start, where that is chosen here; "" if unclear
+    sure: Machines = ALL  # where there are any
     unsure: Machines = 0
-    method: str | None = None  # how they start, where that is chosen here; "" if unclear
 
 
 class Carrier(NamedTuple):
@@ -45,6 +45,7 @@ class Context(NamedTuple):
 
 
 def watch_call(walk: Walk, name: str, call: Call, method: str | None = None) -> Value | None:
+    """A call that makes workers, or something that may be sent to them; else None."""
     last = name.rpartition(".")[2]
     if last == "DataLoader" and name.startswith(("torch", "monai")):
         return _loader(walk, call)
@@ -71,20 +72,19 @@ def watch_use(walk: Walk, last: str, call: Call) -> Value | None:
 
 
 def start(walk: Walk, workers: Workers, node: ast.expr) -> None:
+    """Records that they start here, if a spawned process would come by on its import."""
     if walk.importing is not None and not walk.is_notebook:
         for machines, doubt in ((workers.sure, None), (workers.unsure, _UNKNOWN_COUNT)):
             details = {"method": workers.method, "top": walk.importing}
-            walk.see("start", workers.name, node, machines, workers.line, doubt, **details)
+            walk.see("start", workers.name, node, machines, workers.origin, doubt, **details)
 
 
 def _loader(walk: Walk, call: Call) -> Value:
     count = call.argument(5, "num_workers") or exactly(Const(0))
     some, none = truth(count._replace(hint=UNKNOWN.hint))
     context = call.keywords.get("multiprocessing_context")
-    method = "" if call.is_open else None
-    loader = Workers(
-        "DataLoader", call.node.lineno, some, ALL & ~(some | none), _method(context, method)
-    )
+    method = _method(context, "" if call.is_open else None)
+    loader = Workers("DataLoader", call.node, method, some, ALL & ~(some | none))
     for keyword, position in _LOADER_ARGUMENTS.items():
         _send(walk, loader, keyword, call.argument(position, keyword), call.node)
     return exactly(loader)
@@ -106,16 +106,12 @@ def _multiprocessing(walk: Walk, last: str, call: Call, method: str | None) -> V
         chosen = _method(call.argument(0, "method"), None)
         return exactly(Context(chosen)) if chosen is not None else None
     elif last in ("spawn", "start_processes"):
-        workers = Workers(
-            last, node.lineno, ALL, 0, _method(call.keywords.get("start_method"), "spawn")
-        )
+        workers = Workers(last, node, _method(call.keywords.get("start_method"), "spawn"))
         _send(walk, workers, "fn", call.argument(0, "fn"), node)
         _send(walk, workers, "args", call.argument(1, "args"), node)
         start(walk, workers, node)
     elif last in ("Process", "Pool", "ProcessPoolExecutor"):
-        workers = Workers(
-            last, node.lineno, ALL, 0, _method(call.keywords.get("mp_context"), method)
-        )
+        workers = Workers(last, node, _method(call.keywords.get("mp_context"), method))
         for keyword in ("target", "args", "initializer", "initargs"):
             _send(walk, workers, keyword, call.keywords.get(keyword), node)
         if last == "Pool":
@@ -127,9 +123,9 @@ def _multiprocessing(walk: Walk, last: str, call: Call, method: str | None) -> V
 def _send(walk: Walk, workers: Workers, role: str, value: Value | None, node: ast.expr) -> None:
     details = {"method": workers.method, "argument": role, "to": workers.name}
     for machines, culprit, guess in _unpicklable(value or UNKNOWN, ALL, set()):
-        what, line = str(culprit.unpicklable), culprit.node.lineno
+        what = str(culprit.unpicklable)
         for some, doubt in ((workers.sure, guess), (workers.unsure, _UNKNOWN_COUNT)):
-            walk.see("unpicklable", what, node, machines & some, line, doubt, **details)
+            walk.see("unpicklable", what, node, machines & some, culprit.node, doubt, **details)
 
 
 def _unpicklable(

@@ -11,7 +11,7 @@ from torchdoctor.commands.scan import judge
 from torchdoctor.facts import Environment, Interpreter, Platform
 from torchdoctor.rules.source import mps
 
-HEADER = "import sys, os, torch, numpy as np, torch.nn.functional as F; from torch import nn"
+HEADER = "import sys, os, torch, numpy as np, torch.nn.functional as F; from torch import nn; from torch.utils.data import DataLoader"
 
 
 def judged(file, device="mps", torch="2.7.1", system="Linux", python="3.12"):
@@ -21,9 +21,7 @@ def judged(file, device="mps", torch="2.7.1", system="Linux", python="3.12"):
 
 
 def expect(folder, source, rule=None, name="script.py", **setting):
-    # Only where it is used, as the word alone makes the scan look closer.
-    loader = "; from torch.utils.data import DataLoader" * ("DataLoader" in source)
-    text = f"{HEADER}{loader}\n{textwrap.dedent(source)}"
+    text = f"{HEADER}\n{textwrap.dedent(source)}"
     (folder / name).write_text(text, encoding="utf-8")
     report = judged(folder / name, **setting)
     marks = (re.search(r"# (error|warning|note)$", line) for line in text.split("\n"))

@@ -80,9 +80,9 @@ def test_a_torch_on_a_path_file_is_found(project):
 def test_a_clean_scan_imports_nothing_heavy(project):
     (project / "clean.py").write_text("import torch\nok = torch.cuda.is_available()")
     code = (
-        "import sys, json; from torchdoctor.request import Request;"
+        "import sys, json; from torchdoctor.commands.request import Request;"
         "from torchdoctor.collect.targets import parse_device; before = set(sys.modules);"
-        "from torchdoctor.scan import scan; scan(['clean.py'], Request([parse_device('mps')]));"
+        "from torchdoctor.commands.scan import scan; scan(['clean.py'], Request([parse_device('mps')]));"
         "print(json.dumps([*set(sys.modules) - before]))"
     )
     loaded = set(json.loads(subprocess.check_output([sys.executable, "-c", code])))

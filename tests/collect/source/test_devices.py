@@ -652,3 +652,9 @@ def test_numpy_on_the_device(tmp_path):
     """
     expect(tmp_path, source, "numpy-on-device", device="a100")
     expect(tmp_path, "x.to(args.device).numpy()  # error", "numpy-on-device")
+
+
+def test_a_line_gets_one_finding_for_each_thing_that_it_asks_for(tmp_path):
+    source = 'f(a.cuda(), b.cuda(), c.to("mps"))  # error'
+    report = expect(tmp_path, source, "device-hardcoded", device="cpu")
+    assert [finding.evidence["device"] for finding in report.findings] == ["cuda", "mps"]

@@ -185,3 +185,20 @@ def test_a_guard_is_decided_as_python_would_on_a_mac(tmp_path_factory, test, for
     # A device that depends on the flag is not known, and so is not judged.
     fails = all(outcomes) if "'cpu'" in form else any(outcomes)
     assert (judged(file).verdict == "fail") == fails
+
+
+@pytest.mark.parametrize(
+    ("cell", "severity"),
+    [
+        ("%env PYTORCH_ENABLE_MPS_FALLBACK=1", "note"),
+        ("%set_env PYTORCH_ENABLE_MPS_FALLBACK 1", "note"),
+        ("!export PYTORCH_ENABLE_MPS_FALLBACK=1", "error"),  # in a shell that then ends
+        ("# a comment at the margin\n  a = 1\n  b = 2", "error"),
+        ("a = 1  # in C:\\\n!ls", "error"),
+    ],
+)
+def test_a_notebook_s_magics_and_comments(tmp_path, cell, severity):
+    (tmp_path / "a.ipynb").write_text(json.dumps(notebook(cell, 'torch.linalg.eig(x.to("mps"))')))
+    report = judged(tmp_path / "a.ipynb")
+    assert [finding.severity for finding in report.findings] == [severity]
+    assert not any(skip.blocking for skip in report.skipped)

@@ -13,6 +13,11 @@ FLOAT64 = snippets("""
 
     x.double().to("mps")  # error
 
+    accelerator = torch.accelerator.current_accelerator()
+    torch.ones(3, dtype = float).to(accelerator)  # error
+
+    torch.ones(3, dtype = float).to(accelerator)  # warning
+
     x.to("mps").double()  # error
 
     x.to("mps").type(torch.float64)  # error
@@ -180,3 +185,21 @@ def test_the_table_of_calls_agrees_with_the_table_of_ops():
         assert {mps_ops.status(op, build) for op in named} == {"-"}
     lengths = {len(marks) for _, marks in table("mps_calls")["calls"].values()}
     assert lengths == {len(mps_ops.versions())}
+
+
+@pytest.mark.parametrize(
+    ("setting", "severity"),
+    [
+        ('os.environ[\n    "NAME"\n] = str(1)', "note"),
+        ('print("#"); os.environ.setdefault("NAME", "1")', "note"),
+        ('os.environ.update({"NAME": "1"})', "note"),
+        ('os.environ.update(NAME="1")', "note"),
+        ('os.putenv("NAME", "1")', "note"),
+        ('os.environ["NAME"] = "0"', "error"),
+        ('"""Run it with NAME=1."""', "error"),
+        ('os.environ.get("NAME", "1")', "error"),
+    ],
+)
+def test_only_code_turns_the_fallback_on(tmp_path, setting, severity):
+    setting = setting.replace("NAME", "PYTORCH_ENABLE_MPS_FALLBACK")
+    expect(tmp_path, f'{setting}\ntorch.linalg.eig(x.to("mps"))  # {severity}', "op-unsupported")
