@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
-from packaging.version import Version
 
 from ...facts import Environment, Finding, Plan, Skipped
 from ...facts.node import AllReduce, Node, Presence
+from ..recorded.snapshot import decode_fact
 from .meeting import Meeting
 
 
@@ -71,6 +71,6 @@ def nodes_of(meeting: Meeting, size: int) -> tuple[list[Node], dict[int, Checkup
 
 def _checkup(body: Any) -> Checkup:
     try:
-        return msgspec.convert(body, Checkup, dec_hook=lambda _, text: Version(text), str_keys=True)
+        return msgspec.convert(body, Checkup, dec_hook=decode_fact, str_keys=True)
     except (msgspec.MsgspecError, ValueError) as error:
         return Checkup(problem=f"Its answer is not one of this torchdoctor's ({error}).")

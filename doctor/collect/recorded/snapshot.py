@@ -10,7 +10,7 @@ from packaging.version import Version
 
 from ...base.errors import UsageError
 from ...base.version import __version__
-from ...facts import Environment
+from ...facts import Environment, Site
 from .anonymous import anonymous
 
 FORMAT, FORMAT_VERSION = "torchdoctor-snapshot", 1
@@ -18,6 +18,8 @@ FORMAT, FORMAT_VERSION = "torchdoctor-snapshot", 1
 
 def write_snapshot(environment: Environment) -> str:
     facts = msgspec.to_builtins(anonymous(environment), enc_hook=str, str_keys=True)
+    if failure := (facts["probe"] or {}).get("failure"):
+        failure["site"] = {"frames": []}  # as format 1 spells an empty one
     document = {"format": FORMAT, "format_version": FORMAT_VERSION, "tool": __version__}
     return json.dumps({**document, "environment": facts}, indent=1) + "\n"
 
@@ -34,7 +36,7 @@ def read_snapshot(text: str, source: str) -> Environment:
         if document["format_version"] > FORMAT_VERSION:
             raise UsageError(f"--env: '{source}' is from a newer torchdoctor. Update this one.")
         environment = msgspec.convert(
-            document["environment"], Environment, dec_hook=_decode, str_keys=True
+            document["environment"], Environment, dec_hook=decode_fact, str_keys=True
         )
     except (msgspec.MsgspecError, ValueError, KeyError, TypeError, RecursionError) as error:
         raise UsageError(f"--env: '{source}' is a damaged snapshot: {error}") from error
@@ -43,5 +45,6 @@ def read_snapshot(text: str, source: str) -> Environment:
     return replace(environment, interpreter=interpreter, origin="recorded", source=source)
 
 
-def _decode(kind: type, value: Any) -> Any:
-    return Version(value)
+def decode_fact(kind: type, value: Any) -> Any:
+    """msgspec's hook for an Environment. A site means nothing on another machine."""
+    return Site() if kind is Site else Version(value)
