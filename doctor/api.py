@@ -8,7 +8,7 @@ from .base.errors import UsageError
 from .collect.rehearsal.handover import handed_over
 from .collect.rehearsal.options import RehearsalOptions
 from .collect.targets import parse_device, parse_memory, parse_version
-from .commands.pipeline import diagnose
+from .commands import check as command
 from .commands.request import Request
 from .facts import FailOn, Finding, Report, Verdict
 from .reports import render
@@ -76,7 +76,7 @@ def check(
     with handed_over(model, inputs) as handed:
         request = Request(
             devices,
-            handed,
+            [handed],
             sys.executable,
             *versions,
             memory=parse_memory(memory),
@@ -84,4 +84,4 @@ def check(
             fail_on=fail_on,
             options=RehearsalOptions(shapes_only=shapes_only),
         )
-        return Result(request.policy.applied_to(diagnose(request, lambda _: None)))
+        return Result(command.check(request, lambda _: None))

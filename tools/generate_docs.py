@@ -9,7 +9,7 @@ from rich.console import Console
 
 from torchdoctor.collect.rehearsal.model_request import parse_model_request
 from torchdoctor.collect.targets import parse_device
-from torchdoctor.commands.pipeline import diagnose
+from torchdoctor.commands.check import check
 from torchdoctor.commands.request import Request
 from torchdoctor.reports.rule_page import rule_page
 from torchdoctor.reports.terminal import Page
@@ -26,9 +26,9 @@ def rules_page() -> str:
 
 
 def picture() -> str:
-    request = Request([parse_device("mps")], parse_model_request(EXAMPLE, (), ()), sys.executable)
+    request = Request([parse_device("mps")], [parse_model_request(EXAMPLE, (), ())], sys.executable)
     console = Console(file=io.StringIO(), record=True, width=100, force_terminal=True)
-    write(diagnose(request, lambda _: None), Page(io.StringIO(), console))
+    write(check(request, lambda _: None), Page(io.StringIO(), console))
     svg = console.export_svg(title=f"torchdoctor check --model {EXAMPLE} --device mps")
     return svg.replace("<svg ", '<svg xml:space="preserve" ', 1)
 

@@ -24,7 +24,8 @@ from tools.wheels import mac_wheels
 from torchdoctor.collect.processes.agent_run import AgentRun, Event
 from torchdoctor.collect.processes.watch import Ending
 from torchdoctor.collect.rehearsal.traces import read_trace
-from torchdoctor.engine.judge import judge, load_rules
+from torchdoctor.engine.judge import Facts, judge
+from torchdoctor.engine.plugins import load_rules
 from torchdoctor.facts import Environment, Interpreter, Platform, Target, TorchBuild, Trace
 
 COMMON_MPS = "torch/testing/_internal/common_mps.py"
@@ -69,7 +70,7 @@ def errors_on_mps(trace: Trace, release: str, backward: bool = False) -> list[st
     environment = Environment(Interpreter("python", Version("3.12")), Platform("Linux", "x86_64"))
     target = Target("mps", "mps", True, TorchBuild(release, installed=False))
     ops = tuple(op for op in trace.ops if backward or op.phase == "forward")
-    report = judge(RULES, environment, target, replace(trace, ops=ops))
+    report = judge(RULES, Facts(environment, target, replace(trace, ops=ops)))
     crashed = [skip.reason for skip in report.skipped if skip.blocking]
     assert not crashed, crashed
     errors = [

@@ -158,13 +158,23 @@ def mps_release_fix(environment: Environment, target: Target, first: Version, ga
     needed = mps_limits.minimum_macos(first)
     if target.macos and needed and target.macos < needed:
         return Fix("advice", f"Update to macOS {needed}, and then to torch {first}, which {gain}")
-    too_new = first_release_beyond(target.macos)
-    requirement = f"torch>={first}" + (f",<{too_new}" if too_new else "")
+    return upgrade_fix(
+        environment, target, first, f", which {gain}", first_release_beyond(target.macos)
+    )
+
+
+def upgrade_fix(
+    environment: Environment,
+    target: Target,
+    first: Version,
+    why: str = "",
+    below: Version | None = None,
+) -> Fix:
+    """To `first` or later, on the machine whose torch is judged."""
+    requirement = f"torch>={first},<{below}" if below else f"torch>={first}"
+    elsewhere = target.virtual or target.torch is not environment.torch
     return install_fix(
-        f"Use torch {first} or newer, which {gain}",
-        environment,
-        [requirement],
-        elsewhere=target.virtual or target.torch is not environment.torch,
+        f"Use torch {first} or newer{why}", environment, [requirement], elsewhere=elsewhere
     )
 
 

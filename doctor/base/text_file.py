@@ -26,6 +26,15 @@ def read_text(flag: str, name: str, errors: str = "replace") -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
+def write_text(flag: str, name: str, text: str) -> None:
+    """Writes the file that this flag names."""
+    try:
+        with open(name, "w", encoding="utf-8", errors="replace") as file:
+            file.write(text)
+    except OSError as error:
+        raise UsageError(f"{flag}: cannot write '{name}': {error.strerror}.") from error
+
+
 def unwrapped(text: str) -> str:
     """Without the code fence or the quotation marks that it was sent in."""
     if all(line.lstrip().startswith(">") for line in text.splitlines() if line.strip()):

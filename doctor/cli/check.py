@@ -5,25 +5,17 @@ from dataclasses import replace
 
 from ..base.errors import UsageError
 from ..commands.request import Request
-from ..facts import Report
 from .options import request_from
 from .output import check_outputs, deliver, spinner
 
 
 def main(arguments: Namespace) -> int:
     _refuse_clashes(arguments)
-    request, scans = request_from(arguments), arguments.paths or arguments.scan
-    check_outputs(arguments, [*arguments.paths, arguments.env])
-    report = None
-    if scans:
-        from ..commands.scan import scan
+    from ..commands.check import check
 
-        report = scan(arguments.paths, request, exclude=arguments.exclude)
-    if report is None or arguments.model or arguments.requirements or arguments.deep:
-        from ..engine.merge import together
-
-        diagnosed = _diagnosed(arguments, request)
-        report = together(diagnosed, report) if report else diagnosed
+    request = _request(arguments)
+    with spinner() as progress:
+        report = check(request, progress)
     return deliver(report, arguments)
 
 
@@ -44,27 +36,26 @@ def _refuse_clashes(arguments: Namespace) -> None:
         raise UsageError("A fix is proved by running it, so --fix and --diff need --model or run.")
 
 
-def _diagnosed(arguments: Namespace, request: Request) -> Report:
-    from ..commands.pipeline import diagnose
-
+def _request(arguments: Namespace) -> Request:
     own = {"model": arguments.model, "init": arguments.init, "input": arguments.input}
     wanted = [*[own] * (arguments.model is not None), *arguments.models]
     request = replace(
-        request,
+        request_from(arguments),
+        paths=arguments.paths if arguments.paths or arguments.scan else None,
+        exclude=arguments.exclude,
         static=bool(arguments.static),
         deep=bool(arguments.deep),
         requirements=arguments.requirements,
     )
-    read = [arguments.requirements]
+    read = [arguments.requirements, *arguments.paths, arguments.env]
     if wanted:
         from ..collect.rehearsal.model_request import parse_model_request
 
         models = [
             parse_model_request(m["model"], m.get("init", ()), m.get("input", ())) for m in wanted
         ]
-        request = replace(request, model=models[0], other_models=tuple(models[1:]))
+        request = replace(request, models=models)
         read += [item.partition("@")[2] for m in wanted for item in m.get("init", ())]
         read += [model.source for model in models]
     check_outputs(arguments, read)
-    with spinner() as progress:
-        return diagnose(request, progress)
+    return request

@@ -4,7 +4,7 @@ import sys
 from argparse import Namespace
 
 from ..base.errors import UsageError
-from ..commands.explain import explain_log
+from ..commands.explain import explain
 from .options import request_from
 from .output import check_outputs, deliver, spinner
 
@@ -16,8 +16,7 @@ def main(arguments: Namespace) -> int:
     request = request_from(arguments)
     check_outputs(arguments, ["/dev/stdin" if name == "-" else name, arguments.env])
     if name == "-":  # a spinner would draw over what is being pasted
-        return deliver(explain_log(name, request), arguments)
+        return deliver(explain(request, name, lambda _: None), arguments)
     with spinner() as progress:
-        progress("Reading the log")
-        report = explain_log(name, request)
+        report = explain(request, name, progress)
     return deliver(report, arguments)

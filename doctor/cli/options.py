@@ -32,6 +32,7 @@ def request_from(arguments: Namespace) -> Request:
         fail_on=arguments.fail_on,
         mend="fix" if arguments.fix else "diff" if arguments.diff else None,
         policy=policy_from(arguments),
+        write_baseline=bool(arguments.write_baseline),
         options=RehearsalOptions(
             arguments.guard, tuple(arguments.allow_write), bool(arguments.shapes_only)
         ),
@@ -44,7 +45,7 @@ def policy_from(arguments: Namespace) -> Policy:
         for items in (arguments.select, arguments.ignore)
     )
     if select or ignore or arguments.severity:
-        from ..engine.rule_ids import check_ids
+        from ..engine.plugins import check_ids
 
         for origin, ids in dict(select=select, ignore=ignore, severity=arguments.severity).items():
             check_ids(origin, ids)

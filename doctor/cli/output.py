@@ -5,14 +5,13 @@ import os
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
 from pathlib import Path
 
 from ..base.errors import UsageError
+from ..base.text_file import write_text
 from ..facts import Report
 from ..reports import FORMATS, render
 from ..reports.terminal import terminal
-from .options import policy_from
 
 
 @contextlib.contextmanager
@@ -48,14 +47,7 @@ def check_writable(name: str | None, inputs: Iterable[str | None], flag: str = "
 
 
 def deliver(report: Report, arguments: Namespace) -> int:
-    """Applies the project's policy, prints and writes the report, and gives the exit code."""
-    policy = policy_from(arguments)
-    if arguments.write_baseline and policy.baseline:
-        found = replace(policy, baseline=None).applied_to(report)
-        baseline = policy.baseline.renewed(found, getattr(arguments, "paths", ()))
-        write_file(str(baseline.path), baseline.text(), "--baseline")
-        policy = replace(policy, baseline=baseline)
-    report = policy.applied_to(report)
+    """Prints and writes the report, and gives the exit code."""
     files = _further_outputs(arguments)
     files += [(arguments.format, arguments.output)] * (arguments.output is not None)
     with contextlib.suppress(BrokenPipeError):  # as under `| head`
@@ -67,7 +59,7 @@ def deliver(report: Report, arguments: Namespace) -> int:
             print_text(report)
         sys.stdout.flush()
     for report_format, name in files:
-        write_file(name, render(report, report_format))
+        write_text("--output", name, render(report, report_format))
     return report.exit_code
 
 
@@ -77,10 +69,3 @@ def _further_outputs(arguments: Namespace) -> list[tuple[str, str]]:
         if report_format not in FORMATS or not name:
             raise UsageError(f"--also takes FORMAT=FILE, with one of {', '.join(FORMATS)}.")
     return pairs
-
-
-def write_file(output: str, text: str, flag: str = "--output") -> None:
-    try:
-        Path(output).write_text(text, encoding="utf-8", errors="replace")
-    except OSError as error:
-        raise UsageError(f"{flag}: cannot write '{output}': {error.strerror}.") from error

@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from ..base.errors import UsageError, did_you_mean
-from ..engine.judge import load_rules
+from ..engine.plugins import load_rules
 from ..reports.rule_page import rule_page
 from ..reports.terminal import terminal
 

@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from ..collect.rehearsal.command import parse_command
-from ..commands.pipeline import diagnose_command
+from ..commands.run import run
 from .options import request_from
 from .output import check_outputs, deliver, spinner
 
@@ -13,5 +13,5 @@ def main(arguments: Namespace) -> int:
     request = request_from(arguments)
     check_outputs(arguments, [*command.words, arguments.env])
     with spinner() as progress:
-        report = diagnose_command(request, command, progress)
+        report = run(request, command, progress)
     return deliver(report, arguments)

@@ -3,19 +3,19 @@
 import sys
 from argparse import Namespace
 
-from ..collect.recorded.snapshot import write_snapshot
-from ..commands.examine import examine
+from ..base.text_file import write_text
 from ..commands.request import Request
-from .output import check_writable, spinner, write_file
+from ..commands.snapshot import snapshot
+from .output import check_writable, spinner
 
 
 def main(arguments: Namespace) -> int:
     check_writable(arguments.output, ())
     request = Request(python=arguments.python, deep=bool(arguments.deep))
     with spinner() as progress:
-        text = write_snapshot(examine(request, progress))
+        text = snapshot(request, progress)
     if arguments.output is None:
         sys.stdout.write(text)
     else:
-        write_file(arguments.output, text)
+        write_text("--output", arguments.output, text)
     return 0

@@ -1,8 +1,7 @@
-"""The way through `cluster`: each rank judges its own machine, and rank 0 makes one report."""
+"""`cluster`: each rank judges its own machine, and rank 0 makes one report."""
 
-import inspect
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -13,12 +12,11 @@ from ..collect.cluster.place import Place
 from ..collect.machine.environment import read_environment
 from ..collect.machine.imports import import_libraries
 from ..collect.machine.probe import probe_torch
-from ..engine.judge import judge, load_rules
-from ..facts import Environment, Finding, Report, Section, Skipped, TargetReport
-from ..facts.finding import SEVERITIES
+from ..engine.judge import Facts
+from ..facts import Environment, Report, Section, Skipped
 from ..facts.node import Node, hosts_of, named, ranks_of
-from ..knowledge.backends import Device
-from .pipeline import report_on
+from ..knowledge.backends import Device, best_device
+from .pipeline import Collected, diagnose, machine_alone, planned
 from .request import Request
 
 _STATES = {"absent": "never arrived", "lost": "died on the way", "unheard": "not heard from"}
@@ -44,11 +42,12 @@ def attend(place: Place, request: Request, stop: threading.Event) -> Meeting:
 
 
 def check_machine(machine: Environment, place: Place, request: Request) -> Checkup:
+    """This rank's own machine, judged for its own GPU."""
     on_gpu = not request.devices or any(device.backend.is_numbered for device in request.devices)
     tried = {d.index for d in _devices(machine, place, request) if d.is_local_gpu(False)}
     machine = probe_torch(machine, request.timeout, tried or [_own_gpu(machine, place)] * on_gpu)
     machine = import_libraries(machine, False, request.timeout, lambda _: None)
-    report = report_on(machine, replace(request, devices=_devices(machine, place, request)))
+    report = planned(request, machine_alone(request, machine, _devices(machine, place, request)))
     kernels = machine.probe.kernels if machine.probe else {}
     return Checkup(
         machine.imports_cleanly("torch"),
@@ -67,7 +66,7 @@ def _devices(machine: Environment, place: Place, request: Request) -> list[Devic
         Device(device.name + suffix, device.backend, index)
         if device.backend.is_numbered and device.name == device.backend.kind
         else device
-        for device in request.with_devices_for(machine).devices
+        for device in request.devices or [best_device(machine)]
     ]
 
 
@@ -78,26 +77,32 @@ def _own_gpu(machine: Environment, place: Place) -> int:
 
 
 def report_of(meeting: Meeting, size: int, request: Request) -> Report:
+    """Rank 0's one report on all that it heard."""
     nodes, checkups = nodes_of(meeting, size)
     machine = next((node.environment for node in nodes if node.environment), None)
-    if machine is None:
-        if 0 in checkups and checkups[0].misused:
-            raise UsageError(checkups[0].problem)
-        machine = read_environment(request.python)
-    rules = [
-        rule
-        for rule in load_rules()[0]
-        if request.policy.runs(rule.id) and "nodes" in inspect.signature(rule.check).parameters
-    ]
-    gaps = list(_gaps(nodes, meeting))
+    if machine is None and 0 in checkups and checkups[0].misused:
+        raise UsageError(checkups[0].problem)
+    machine = machine or read_environment(request.python)
+    devices = request.devices or [best_device(machine)]
     plans = {checkup.plan for checkup in checkups.values() if checkup.plan}
-    parts = []
-    for at, target in enumerate(request.targets(machine)):
-        whole = judge(rules, machine, target, None, request.fail_on, gaps, nodes)
+    plan, gaps = plans.pop() if len(plans) == 1 else None, list(_gaps(nodes, meeting))
+    facts = []
+    for at, target in enumerate(request.targets(machine, devices)):
         own = {rank: c.answers[at] for rank, c in sorted(checkups.items()) if at < len(c.answers)}
-        parts.append(_merged(whole, own, nodes, {rule.id for rule in rules}, len(plans) == 1))
-    plan = plans.pop() if len(plans) == 1 else None
-    return Report(machine, tuple(parts), plan, (_section(nodes),))
+        if plan is None:
+            own = {rank: _with_own_commands(answers) for rank, answers in own.items()}
+        facts.append(Facts(machine, target, nodes=nodes, by_rank=own, gaps=gaps))
+    collected = Collected(machine, devices, facts, (_section(nodes),), plan=plan)
+    return diagnose(request, lambda _: None, lambda _: collected)
+
+
+def _with_own_commands(answers: Answers) -> Answers:
+    """Where the ranks need different plans, each finding gives its own."""
+    findings = (
+        replace(found, fixes=tuple(replace(fix, is_plan=False) for fix in found.fixes))
+        for found in answers.findings
+    )
+    return replace(answers, findings=tuple(findings))
 
 
 def _gaps(nodes: Sequence[Node], meeting: Meeting) -> Iterator[Skipped]:
@@ -108,46 +113,6 @@ def _gaps(nodes: Sequence[Node], meeting: Meeting) -> Iterator[Skipped]:
     elif not all(node.all_reduce and node.all_reduce.lowest is not None for node in nodes):
         cause = meeting.problem or "not every rank could take part."
         yield Skipped("cluster", f"The all-reduce did not run to its end: {cause}", blocking=True)
-
-
-def _merged(
-    whole: TargetReport,
-    own: Mapping[int, Answers],
-    nodes: Sequence[Node],
-    judged_here: set[str],
-    one_plan: bool,
-) -> TargetReport:
-    """What several ranks found is said once."""
-    alike: dict[tuple[object, ...], tuple[Finding, list[Node]]] = {}
-    skips: dict[Skipped, list[Node]] = {}
-    for rank, answers in own.items():
-        for found in answers.findings:
-            key = (found.rule, found.severity, found.message, *(f.command for f in found.fixes))
-            alike.setdefault(key, (found, []))[1].append(nodes[rank])
-        for skip in answers.skipped:
-            if skip.rule not in judged_here and "--model" not in skip.reason:  # no such flag here
-                skips.setdefault(skip, []).append(nodes[rank])
-    findings = [
-        replace(
-            found,
-            message=f"On {named(where)}: {found.message}",
-            evidence={**found.evidence, "ranks": [node.rank for node in where]},
-            fixes=tuple(replace(fix, is_plan=fix.is_plan and one_plan) for fix in found.fixes),
-        )
-        for found, where in alike.values()
-    ]
-    skipped = [
-        replace(skip, reason=f"On {named(where)}: {skip.reason}") if len(where) < len(own) else skip
-        for skip, where in skips.items()
-    ]
-    checked = dict.fromkeys(rule for answers in own.values() for rule in answers.checked)
-    findings = sorted([*findings, *whole.findings], key=lambda f: SEVERITIES.index(f.severity))
-    return replace(
-        whole,
-        findings=tuple(findings),
-        skipped=(*whole.skipped, *skipped),
-        checked=(*checked, *whole.checked),
-    )
 
 
 def _section(nodes: Sequence[Node]) -> Section:

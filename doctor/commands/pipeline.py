@@ -1,92 +1,124 @@
-"""The one way through `check` and `run`: collect facts, run the rules, plan and prove fixes."""
+"""The one way through: collect facts, run the rules, plan and prove fixes, apply the policy."""
 
 import contextlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
 
-from ..engine.judge import judge, load_rules
+from ..base.text_file import write_text
+from ..collect.rehearsal.options import RehearsalOptions
+from ..engine.judge import Facts, judge
 from ..engine.merge import one_part_for_each_target
-from ..facts import Environment, Finding, Report, Rule, Skipped, Target, Trace
-from ..repair.plan import with_plan
-from .rehearsed import Case, command_case, model_case
+from ..engine.plugins import load_rules
+from ..facts import Environment, Finding, Plan, Report, Rule, Section, Target
+from ..knowledge.backends import Device
 from .request import Progress, Request
 
-if TYPE_CHECKING:
-    from ..collect.rehearsal.command import Command
+
+@dataclass(frozen=True)
+class Collected:
+    """All that a command has to say before the rules run."""
+
+    environment: Environment
+    devices: Sequence[Device]  # as they were settled
+    facts: Sequence[Facts]  # for each target, and on it for each model
+    sections: tuple[Section, ...] = ()
+    # The targets on a machine that a plan would leave, where the flags do not decide them.
+    targets_on: Callable[[Environment], Sequence[Target]] | None = None
+    plan: Plan | None = None  # one that was made elsewhere
+    # Gives the facts of another rehearsal. Without it, nothing was run that a fix could change.
+    rehearse: Callable[[RehearsalOptions], Sequence[Facts]] | None = None
 
 
-def diagnose(request: Request, progress: Progress) -> Report:
-    return _concluded(lambda: model_case(request, progress), request, progress)
+# Takes the devices, and settles them where there are none yet.
+Collector = Callable[[Sequence[Device]], Collected]
 
 
-def diagnose_command(request: Request, command: "Command", progress: Progress) -> Report:
-    return _concluded(lambda: command_case(request, command, progress), request, progress)
-
-
-def report_on(
-    environment: Environment,
-    request: Request,
-    rehearsal: Callable[[Target], Trace | None] = lambda _: None,
-) -> Report:
-    traces = [[rehearsal(target)] for target in request.targets(environment)]
-    return _planned(_judged(environment, request, traces), request)
-
-
-def _concluded(collect: Callable[[], Case], request: Request, progress: Progress) -> Report:
-    case = collect()
-    request = replace(request, devices=case.devices)
-    report = _judged(case.environment, request, case.traces)
-    planned = _planned(report, request)
-    if not request.mend:
-        return one_part_for_each_target(planned)
-    from ..repair.mend import mend  # LibCST is slow to import
-
-    def with_files(files: Mapping[str, bytes]) -> Report:
-        options = replace(request.options, served=tuple(files.items()))
-        return _judged(case.environment, request, case.rehearse(options))
-
-    def with_variables(variables: Iterable[tuple[str, str]]) -> Report | None:
-        if case.environment.origin != "live" and not any(part.trace for part in report.targets):
-            return None  # nothing ran that a variable could change
-        with _variables_set(dict(variables)):
-            again = collect()
-        return _judged(again.environment, request, again.traces)
-
-    progress("Proving fixes")
-    wanted = request.policy.applied_to(planned)
-    mended = mend(planned, wanted, with_files, with_variables, apply=request.mend == "fix")
-    return one_part_for_each_target(mended)
-
-
-def _judged(
-    environment: Environment, request: Request, traces: Sequence[Sequence[Trace | None]]
-) -> Report:
-    """`traces` has, for each target, one for each model."""
-    rules, broken = _rules(request)
-    parts = (
-        judge(rules, environment, target, trace, request.fail_on, broken)
-        for target, of_target in zip(request.targets(environment), traces, strict=True)
-        for trace in of_target
+def diagnose(request: Request, progress: Progress, *collectors: Collector) -> Report:
+    """The report on all that these collect. The first settles the devices and names the machine."""
+    devices, reports = request.devices, []
+    for collect in collectors:
+        collected = collect(devices)
+        devices = collected.devices
+        report = planned(request, collected)
+        if request.mend and collected.rehearse:
+            progress("Proving fixes")
+            report = _mended(report, request, collected, collect)
+        reports.append(report)
+    whole = replace(
+        reports[0],
+        targets=tuple(part for report in reports for part in report.targets),
+        sections=tuple(section for report in reports for section in report.sections),
     )
-    return Report(environment, tuple(parts))
+    return _with_policy(one_part_for_each_target(whole), request)
 
 
-def _planned(report: Report, request: Request) -> Report:
-    rules = _rules(request)[0]
-    request = request.with_devices_for(report.environment)
+def planned(request: Request, collected: Collected) -> Report:
+    """The rules' answers, with their package fixes merged into one install plan."""
+    report = _judged(request, collected)
+    fixes = (fix for part in report.targets for found in part.findings for fix in found.fixes)
+    if not (request.online or any(fix.changes for fix in fixes)) or collected.facts[0].nodes:
+        return report
+    from ..repair.plan import with_plan
 
-    def judge_again(planned: Environment) -> list[Finding]:
-        parts = (judge(rules, planned, target, None) for target in request.targets(planned))
-        return [finding for part in parts for finding in part.findings]
+    rules = _rules(request)
+
+    def judge_again(imagined: Environment) -> list[Finding]:
+        own = collected.targets_on
+        targets = own(imagined) if own else request.targets(imagined, collected.devices)
+        return [f for target in targets for f in judge(rules, Facts(imagined, target)).findings]
 
     return with_plan(report, judge_again, request.online, request.timeout)
 
 
-def _rules(request: Request) -> tuple[list[Rule], list[Skipped]]:
-    rules, broken = load_rules()
-    return [rule for rule in rules if request.policy.runs(rule.id)], broken
+def machine_alone(
+    request: Request, environment: Environment, devices: Sequence[Device]
+) -> Collected:
+    """The facts of a machine on which nothing is rehearsed."""
+    facts = [Facts(environment, target) for target in request.targets(environment, devices)]
+    return Collected(environment, devices, facts)
+
+
+def _rules(request: Request) -> list[Rule]:
+    return [rule for rule in load_rules()[0] if request.policy.runs(rule.id)]
+
+
+def _judged(request: Request, collected: Collected) -> Report:
+    rules, (installed, broken) = _rules(request), load_rules()
+    parts = tuple(
+        judge(rules, replace(facts, gaps=(*broken, *facts.gaps)), request.fail_on)
+        for facts in collected.facts
+    )
+    sections = (*collected.sections, *(section for part in parts for section in part.sections))
+    return Report(collected.environment, parts, collected.plan, sections, tuple(installed))
+
+
+def _mended(report: Report, request: Request, collected: Collected, collect: Collector) -> Report:
+    from ..repair.mend import mend  # LibCST is slow to import
+
+    def with_files(files: Mapping[str, bytes]) -> Report:
+        assert collected.rehearse
+        facts = collected.rehearse(replace(request.options, served=tuple(files.items())))
+        return _judged(request, replace(collected, facts=facts))
+
+    def with_variables(variables: Iterable[tuple[str, str]]) -> Report | None:
+        if report.environment.origin != "live" and not any(p.trace for p in report.targets):
+            return None  # nothing ran that a variable could change
+        with _variables_set(dict(variables)):
+            return _judged(request, collect(collected.devices))
+
+    wanted = request.policy.applied_to(report)
+    return mend(report, wanted, with_files, with_variables, apply=request.mend == "fix")
+
+
+def _with_policy(report: Report, request: Request) -> Report:
+    policy = request.policy
+    if request.write_baseline and policy.baseline:
+        found = replace(policy, baseline=None).applied_to(report)
+        baseline = policy.baseline.renewed(found, request.paths or ())
+        write_text("--baseline", str(baseline.path), baseline.text())
+        policy = replace(policy, baseline=baseline)
+    return policy.applied_to(report)
 
 
 @contextlib.contextmanager

@@ -1,7 +1,7 @@
 """What the user asked for, whether by flags, by configuration or from Python."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
 from packaging.version import Version
@@ -10,7 +10,7 @@ from ..collect.rehearsal.options import RehearsalOptions
 from ..collect.targets import resolve_target
 from ..engine.policy import Policy
 from ..facts import Environment, FailOn, Target
-from ..knowledge.backends import Device, best_device
+from ..knowledge.backends import Device
 
 if TYPE_CHECKING:
     from ..collect.rehearsal.model_request import ModelRequest
@@ -20,8 +20,8 @@ Progress = Callable[[str], None]
 
 @dataclass(frozen=True)
 class Request:
-    devices: Sequence[Device] = ()
-    model: "ModelRequest | None" = None
+    devices: Sequence[Device] = ()  # none means the machine's best
+    models: Sequence["ModelRequest"] = ()
     python: str | None = None
     torch: Version | None = None
     macos: Version | None = None
@@ -32,18 +32,21 @@ class Request:
     deep: bool = False
     recorded: str | None = None
     requirements: str | None = None
+    paths: Sequence[str] | None = None  # to scan; None asks for no scan
+    exclude: Sequence[str] = ()
     timeout: float = 300
     fail_on: FailOn = "error"
     options: RehearsalOptions = RehearsalOptions()
-    other_models: Sequence["ModelRequest"] = ()
     mend: Literal["fix", "diff"] | None = None
     policy: Policy = field(default_factory=Policy)
+    write_baseline: bool = False
 
-    def with_devices_for(self, environment: Environment) -> "Request":
-        return replace(self, devices=self.devices or [best_device(environment)])
-
-    def targets(self, environment: Environment) -> list[Target]:
+    def targets(
+        self, environment: Environment, devices: Sequence[Device], torch: Version | None = None
+    ) -> list[Target]:
+        """The devices, as they are judged on this machine. `torch` stands in for a missing flag."""
+        torch = self.torch or torch
         return [
-            resolve_target(device, environment, self.torch, self.macos, self.local, self.memory)
-            for device in dict.fromkeys(self.with_devices_for(environment).devices)
+            resolve_target(device, environment, torch, self.macos, self.local, self.memory)
+            for device in dict.fromkeys(devices)
         ]

@@ -1,52 +1,34 @@
-"""The static scan: read source files, and judge what they show for each target."""
+"""The static scan of `check PATH`: source files, read and never run."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
-from torchdoctor.rules.source import CHECKS, Case, devices, mps
-
 from ..base.paths import shown_path
+from ..collect.machine.surroundings import read_surroundings
 from ..collect.source import Reader
 from ..collect.source.files import Found, find_files
-from ..facts import Environment, FailOn, Report, Section, Skipped, Target, TargetReport
-from ..facts.finding import SEVERITIES
+from ..engine.judge import Facts
+from ..engine.plugins import load_rules
+from ..engine.sources import SCAN, watched
+from ..facts import Environment, Section
 from ..facts.source import Source
+from ..facts.wording import counted
 from ..knowledge import builds
-from ..knowledge.backends import best_device
+from ..knowledge.backends import Device, best_device
+from .pipeline import Collected
 from .request import Request
 
-SCAN = "scan"
-_MOST_NAMED = 3
 
-
-def scan(paths: Sequence[str], request: Request, *, exclude: Sequence[str] = ()) -> Report:
-    found = find_files(paths, exclude)
-    environment, request = _settled(request)
-    targets = request.targets(environment)
-    reader = Reader({name for target in targets for name in mps.watched(target)})
-    sources = [reader.read(file) for file in found.files]
-    sources += [Source(folder, problems=(why,)) for folder, why in found.unlisted.items()]
-    parts = tuple(judge(environment, target, sources, request.fail_on) for target in targets)
-    return Report(environment, parts, sections=(_summary(found, sources),))
-
-
-def _settled(request: Request) -> tuple[Environment, Request]:
-    """The machine, and a request that leaves neither the device nor the torch open."""
-    if request.recorded:
-        from .examine import read_recorded
-
-        environment = read_recorded(request.recorded)
-    else:
-        from ..collect.machine.surroundings import read_surroundings
-
-        is_real = (d.is_local_gpu(request.local) for d in request.devices)
-        environment = read_surroundings(request.python, not request.devices or any(is_real))
-    assumed = list(environment.assumptions)
-    if not request.devices:
-        request = replace(request, devices=[best_device(environment)])
+def scanned(request: Request, devices: Sequence[Device]) -> Collected:
+    """It leaves neither the device nor the torch open, and says what it assumed."""
+    found = find_files(request.paths or (), request.exclude)
+    environment = _surroundings(request, devices)
+    assumed, newest = list(environment.assumptions), None
+    if not devices:
+        devices = [best_device(environment)]
         assumed.append(
-            f"The target is {request.devices[0].name}, this machine's best device. To get one "
+            f"The target is {devices[0].name}, this machine's best device. To get one "
             "answer on every machine, name the targets with --device."
         )
     python = environment.interpreter.version
@@ -56,66 +38,36 @@ def _settled(request: Request) -> tuple[Environment, Request]:
             "installed under the project's Python.".format(*sys.version_info)
         )
     if request.torch is None and environment.torch is None:
-        request = replace(request, torch=builds.releases()[-1])
-        assumed.append(f"torch {request.torch}, the newest in the tables (see --torch).")
-    return replace(environment, assumptions=tuple(assumed)), request
+        newest = builds.releases()[-1]
+        assumed.append(f"torch {newest}, the newest in the tables (see --torch).")
+    environment = replace(environment, assumptions=tuple(assumed))
+    targets = request.targets(environment, devices, newest)
+    reader = Reader(watched(load_rules()[0], targets))
+    sources = [reader.read(file) for file in found.files]
+    sources += [Source(folder, problems=(why,)) for folder, why in found.unlisted.items()]
+    facts = [Facts(environment, target, sources=sources) for target in targets]
+    return Collected(environment, devices, facts, (_summary(found, sources),))
 
 
-def judge(
-    environment: Environment, target: Target, sources: Sequence[Source], fail_on: FailOn
-) -> TargetReport:
-    skipped = [
-        Skipped(SCAN, f"{shown_path(source.file)} could not be read: {problem}.", blocking=True)
-        for source in sources
-        for problem in source.problems
-    ]
-    unchecked = list(_unchecked(target))
-    checked = [rule for rule in CHECKS if all(skip.rule != rule for skip in unchecked)]
-    cases = [Case(environment, target, source) for source in sources if source.sightings]
-    findings = [finding for case in cases for rule in checked for finding in CHECKS[rule][0](case)]
-    findings.sort(
-        key=lambda f: (
-            SEVERITIES.index(f.severity),
-            f.location and (f.location.file, f.location.line),
-        )
-    )
-    skipped += [*_taken_on_trust(cases), *unchecked]
-    return TargetReport(target, None, tuple(findings), tuple(skipped), tuple(checked), fail_on)
+def _surroundings(request: Request, devices: Sequence[Device]) -> Environment:
+    if request.recorded:
+        from .examine import recorded  # which a hook should not pay for
 
-
-def _unchecked(target: Target) -> Iterator[Skipped]:
-    for rule, (_, kinds) in CHECKS.items():
-        if target.kind not in kinds:
-            yield Skipped(rule, f"The scan judges it on {' and '.join(kinds)} only.", applies=False)
-        elif rule in mps.TABLED and not mps.is_in_the_tables(target):
-            yield Skipped(rule, "The MPS tables start at torch 2.0.", blocking=True)
-        elif rule == "device-ordinal" and not target.gpus:
-            yield Skipped(rule, "No GPU is here to count. Name them, as in --device 2xa100.")
-
-
-def _taken_on_trust(cases: Sequence[Case]) -> Iterator[Skipped]:
-    places = {
-        f"{shown_path(case.source.file)}:{case.file_line(sighting.line)}": None
-        for case in cases
-        for sighting in devices.lacked(case)
-        if sighting.reach.possible & ~sighting.reach.plausible & case.bit
-    }
-    if places:
-        named = ", ".join(list(places)[:_MOST_NAMED])
-        more = f" and {len(places) - _MOST_NAMED} more" if len(places) > _MOST_NAMED else ""
-        yield Skipped(
-            "device-hardcoded",
-            f"A name, an import or a test suggests that the target never runs {named}{more}.",
-        )
+        if environment := recorded(request):
+            return environment
+    needs_gpus = not devices or any(device.is_local_gpu(request.local) for device in devices)
+    return read_surroundings(request.python, needs_gpus)
 
 
 def _summary(found: Found, sources: Sequence[Source]) -> Section:
     failed = [source for source in sources if source.problems]
     read, links = len(sources) - len(failed), list(map(shown_path, found.links))
-    rows = [("read", f"{read} file{'s' * (read != 1)}; nothing was run")]
-    rows += [("failed", ", ".join(shown_path(source.file) for source in failed))] * bool(failed)
-    rows += [("excluded", f"{found.excluded} by pattern")] * bool(found.excluded)
-    rows += [("links", f"not followed: {', '.join(links)}")] * bool(links)
+    rows = {
+        "read": f"{counted(read, 'file')}; nothing was run",
+        "failed": ", ".join(shown_path(source.file) for source in failed),
+        "excluded": f"{found.excluded} by pattern" if found.excluded else "",
+        "links": f"not followed: {', '.join(links)}" if links else "",
+    }
     data = {
         "files_read": read,
         "files_failed": [
@@ -125,4 +77,4 @@ def _summary(found: Found, sources: Sequence[Source]) -> Section:
         "excluded": found.excluded,
         "links_not_followed": links,
     }
-    return Section(SCAN, "static scan", tuple(rows), data)
+    return Section(SCAN, "static scan", tuple(row for row in rows.items() if row[1]), data)

@@ -7,6 +7,7 @@ from ..facts import Finding
 
 
 def merge_symptoms(findings: list[Finding]) -> list[Finding]:
+    """Those that nothing explains come first."""
     # What a table foresaw, a rehearsal may have seen at its line.
     seen = {finding.packages for finding in findings if finding.location and finding.packages}
     findings = [finding for finding in findings if finding.location or finding.packages not in seen]

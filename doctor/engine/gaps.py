@@ -1,12 +1,13 @@
 """Says what a rehearsal did not reach."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from ..base.paths import shown_path
 from ..facts import Failure, Invention, Skipped, Trace
+from ..facts.finding import REHEARSAL
+from ..facts.wording import listed
 
-REHEARSAL = "rehearsal"  # stands in `skipped` for a gap that no one rule owns
 _MOST_NAMES = 8
 _OUT_OF_HOST_MEMORY = re.compile(
     r"this machine's memory|DefaultCPUAllocator|MemoryError|Cannot allocate memory|SIGKILL"
@@ -40,22 +41,28 @@ def blocking_gap(trace: Trace) -> str | None:
         return stop
     if trace.never_ran_with_parameters and trace.omitted_inputs:
         flags = " or ".join(f"--input {name}=SHAPE" for name in trace.omitted_inputs[:_MOST_NAMES])
+        idle = listed(trace.never_ran_with_parameters, _MOST_NAMES)
         return (
-            f"Submodules with parameters never ran ({_listed(trace.never_ran_with_parameters)}), "
+            f"Submodules with parameters never ran ({idle}), "
             f"and optional inputs were left out. Pass the one that reaches them: {flags}."
         )
     return None
 
 
 def lesser_gaps(trace: Trace) -> Iterator[Skipped]:
+    """What went unseen, and does not make the verdict incomplete."""
     if trace.never_ran:
-        yield Skipped(REHEARSAL, f"Submodules that never ran: {_listed(trace.never_ran)}.")
+        yield Skipped(
+            REHEARSAL, f"Submodules that never ran: {listed(trace.never_ran, _MOST_NAMES)}."
+        )
     if trace.command and not trace.failure:
         for phase, what in (("eval", "evaluation"), ("save", "save")):
             if phase not in trace.phases:
                 yield Skipped(REHEARSAL, f"No {what} was reached after training.")
     if trace.omitted_inputs and not blocking_gap(trace):
-        yield Skipped(REHEARSAL, f"Optional inputs left out: {_listed(trace.omitted_inputs)}.")
+        yield Skipped(
+            REHEARSAL, f"Optional inputs left out: {listed(trace.omitted_inputs, _MOST_NAMES)}."
+        )
     yield from (Skipped(REHEARSAL, text) for text in trace.not_rehearsed)
     yield from (
         Skipped(REHEARSAL, text) for text in dict.fromkeys(map(_invented, trace.inventions))
@@ -69,11 +76,7 @@ def _invented(invention: Invention) -> str:
 
 
 def explain_stop(failure: Failure) -> str:
+    """What was being done, where, and what was raised."""
     frame = failure.site.blamed
     place = f" at {shown_path(frame.file)}:{frame.line}" if frame else ""
     return f"{_STOPS.get(failure.stage, 'The rehearsal stopped')}{place}: {failure}"
-
-
-def _listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
-    return ", ".join(names[:_MOST_NAMES]) + more

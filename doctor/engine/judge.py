@@ -1,85 +1,127 @@
-"""Finds the rules, gives each the facts that it asks for, and gathers their answers."""
+"""Gives each rule the facts that it asks for. Every finding of every command is made here."""
 
-import inspect
-from collections.abc import Iterator, Sequence
-from functools import cache
-from importlib.metadata import entry_points
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import TYPE_CHECKING
 
 from ..facts import Environment, FailOn, Finding, Rule, Skipped, Target, TargetReport, Trace
-from ..facts.finding import SEVERITIES
+from ..facts.finding import worst_first
+from ..facts.rule import answers
 from .causes import merge_symptoms
 from .gaps import blocking_gap, lesser_gaps
-from .real_step import overrule
+
+if TYPE_CHECKING:
+    from ..collect.cluster.messages import Answers
+    from ..facts.log import Log
+    from ..facts.node import Node
+    from ..facts.source import Source
+
+Answer = Finding | Skipped
 
 
-@cache
-def load_rules() -> tuple[list[Rule], list[Skipped]]:
-    """The rules of every plugin, ours among them, and the plugins that did not load."""
-    rules: dict[str, Rule] = {}
-    broken = []
-    for plugin in entry_points(group="torchdoctor.rules"):
-        try:
-            given = plugin.load()
-            rules.update(
-                {rule.id: rule for rule in ([given] if isinstance(given, Rule) else given)}
-            )
-        except Exception as error:
-            reason = f"The rules in {plugin.value} did not load: {type(error).__name__}: {error}"
-            broken.append(Skipped(plugin.name, reason, blocking=True))
-    if not rules and not broken:
-        reason = "No rules are installed. Install torchdoctor with pip, and do not copy it."
-        broken.append(Skipped("builtin", reason, blocking=True))
-    return list(rules.values()), broken
+@dataclass(frozen=True)
+class Facts:
+    """What a command has collected about one target."""
+
+    environment: Environment
+    target: Target
+    trace: Trace | None = None
+    sources: "Sequence[Source] | None" = None
+    log: "Log | None" = None
+    nodes: "Sequence[Node] | None" = None
+    by_rank: "Mapping[int, Answers]" = field(default_factory=dict)  # what each found at home
+    gaps: Sequence[Skipped] = ()  # in these facts
 
 
-def judge(
-    rules: Sequence[Rule],
-    environment: Environment,
-    target: Target,
-    trace: Trace | None,
-    fail_on: FailOn = "error",
-    skipped: Sequence[Skipped] = (),
-    nodes: Sequence[Any] | None = None,
+def judge(rules: Sequence[Rule], facts: Facts, fail_on: FailOn = "error") -> TargetReport:
+    """Runs the rules. One that crashes is reported, and the others still run."""
+    part = TargetReport(facts.target, facts.trace, (), tuple(facts.gaps), (), fail_on)
+    # Each kind of fact pays only for its own imports.
+    if facts.sources is not None:
+        from .sources import source_answers, with_scan
+
+        checks = [rule for rule in rules if rule.check_source]
+        part = with_scan(_answered(part, checks, source_answers(facts)), facts)
+        return _for_known_versions(part, facts.environment)
+    checks = [r for r in rules if r.check and (facts.nodes is None or r.wants("nodes"))]
+    part = _answered(part, checks, partial(_checked, facts=facts))
+    if facts.nodes is not None:
+        from .ranks import with_ranks
+
+        return with_ranks(part, facts.nodes, facts.by_rank, {rule.id for rule in checks})
+    if facts.log:
+        from .logs import with_log
+
+        return _for_known_versions(with_log(part, facts.log, facts.environment), facts.environment)
+    if facts.trace and facts.trace.real:
+        from .real_step import with_real_step
+
+        part = with_real_step(part, facts.trace, facts.environment)
+    return replace(part, skipped=(*part.skipped, *(lesser_gaps(part.trace) if part.trace else ())))
+
+
+def _answered(
+    part: TargetReport, rules: Sequence[Rule], ask: Callable[[Rule], Iterable[Answer]]
 ) -> TargetReport:
-    facts = {"environment": environment, "target": target, "trace": trace, "nodes": nodes}
     findings: list[Finding] = []
-    skips, checked = list(skipped), []
+    skipped, checked = list(part.skipped), []
     for rule in rules:
-        answers = list(_run(rule, facts))
-        findings += [answer for answer in answers if isinstance(answer, Finding)]
-        skips += [answer for answer in answers if isinstance(answer, Skipped)]
-        if not any(isinstance(answer, Skipped) for answer in answers):
+        given = list(_isolated(rule, part.target, ask))
+        skips = [answer for answer in given if isinstance(answer, Skipped)]
+        findings += [answer for answer in given if isinstance(answer, Finding)]
+        skipped += dict.fromkeys(skips)
+        if not skips:
             checked.append(rule.id)
-    findings = merge_symptoms(findings)
-    if trace:
-        findings, unexplained = overrule(findings, trace, target)
-        skips += [*unexplained, *lesser_gaps(trace)]
     order = {rule.id: place for place, rule in enumerate(rules)}
-    findings.sort(
-        key=lambda finding: (SEVERITIES.index(finding.severity), order.get(finding.rule, 0))
+    findings = sorted(merge_symptoms(findings), key=lambda finding: order.get(finding.rule, 0))
+    return replace(
+        part, findings=worst_first(findings), skipped=tuple(skipped), checked=tuple(checked)
     )
-    return TargetReport(target, trace, tuple(findings), tuple(skips), tuple(checked), fail_on)
 
 
-def _run(rule: Rule, facts: dict[str, Any]) -> Iterator[Finding | Skipped]:
-    if facts["target"].kind not in rule.devices:
-        yield Skipped(rule.id, f"It applies to {' and '.join(rule.devices)} only.", applies=False)
-        return
+def _isolated(
+    rule: Rule, target: Target, ask: Callable[[Rule], Iterable[Answer]]
+) -> Iterator[Answer]:
     try:
-        wanted = inspect.signature(rule.check).parameters
-        if rule.needs_command and not (facts["trace"] and facts["trace"].command):
-            yield Skipped(rule.id, "It applies to `torchdoctor run` only.", applies=False)
+        if not rule.applies_to(target):
+            yield _only(rule, " and ".join(rule.devices or ()))
             return
-        if "nodes" in wanted and facts["nodes"] is None:
-            yield Skipped(rule.id, "It applies to `torchdoctor cluster` only.", applies=False)
-            return
-        needs_trace = "trace" in wanted and wanted["trace"].default is inspect.Parameter.empty
-        if needs_trace and facts["trace"] is None:
-            yield Skipped(rule.id, "No model was rehearsed (see --model).")
-            return
-        if needs_trace and (gap := blocking_gap(facts["trace"])):
-            yield Skipped(rule.id, gap, blocking=True)
-        yield from rule.check(**{name: facts[name] for name in wanted})
+        for answer in ask(rule):
+            if not isinstance(answer, Finding | Skipped):
+                raise TypeError(f"it gave a {type(answer).__name__}, and no Finding or Skipped")
+            yield answer
     except Exception as error:
-        yield Skipped(rule.id, f"The rule crashed: {type(error).__name__}: {error}", blocking=True)
+        reason = f"The rule crashed: {type(error).__name__}: {error}"
+        yield Skipped(rule.id, reason, blocking=True, cause="broken")
+
+
+def _checked(rule: Rule, facts: Facts) -> Iterator[Answer]:
+    trace = facts.trace
+    if rule.needs_command and not (trace and trace.command):
+        yield _only(rule, "`torchdoctor run`")
+    elif facts.nodes is None and rule.wants("nodes"):
+        yield _only(rule, "`torchdoctor cluster`")
+    elif trace is None and rule.wants("trace"):
+        yield Skipped(rule.id, "No model was rehearsed (see --model).", cause="no-model")
+    elif rule.check:
+        if trace and rule.wants("trace") and (gap := blocking_gap(trace)):
+            yield Skipped(rule.id, gap, blocking=True)
+        yield from answers(rule.check, vars(facts))
+
+
+def _only(rule: Rule, where: str) -> Skipped:
+    return Skipped(rule.id, f"It applies to {where} only.", applies=False, cause="elsewhere")
+
+
+def _for_known_versions(part: TargetReport, environment: Environment) -> TargetReport:
+    """A plan is made of known versions. Without them, and for a guess, each fix stands alone."""
+
+    def plannable(finding: Finding) -> Finding:
+        changed = (change.package for fix in finding.fixes for change in fix.changes)
+        names = {*finding.packages, *changed} - {"python"}
+        if finding.confidence != "suspected" and names <= set(environment.packages):
+            return finding
+        return replace(finding, fixes=tuple(replace(fix, changes=()) for fix in finding.fixes))
+
+    return replace(part, findings=tuple(map(plannable, part.findings)))

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ..facts import Report, Section, TargetReport
-from ..facts.finding import SEVERITIES
-from .gaps import REHEARSAL
+from ..facts.finding import REHEARSAL, worst_first
 
 
 def one_part_for_each_target(report: Report) -> Report:
+    """What two of its parts found at one line is said once."""
     groups: dict[str, list[TargetReport]] = {}
     for part in report.targets:
         groups.setdefault(part.target.name, []).append(part)
@@ -18,11 +18,6 @@ def one_part_for_each_target(report: Report) -> Report:
     return replace(report, targets=tuple(map(_merged, groups.values())), sections=sections)
 
 
-def together(first: Report, second: Report) -> Report:
-    targets, sections = first.targets + second.targets, first.sections + second.sections
-    return one_part_for_each_target(replace(first, targets=targets, sections=sections))
-
-
 def _merged(parts: Sequence[TargetReport]) -> TargetReport:
     findings = list(parts[0].findings)
     for part in parts[1:]:
@@ -30,7 +25,6 @@ def _merged(parts: Sequence[TargetReport]) -> TargetReport:
         findings += [
             f for f in part.findings if (f.rule, f.severity, f.location or f.message) not in known
         ]
-    findings.sort(key=lambda finding: SEVERITIES.index(finding.severity))
     checked = dict.fromkeys(rule for part in parts for rule in part.checked)
     skipped = dict.fromkeys(
         skip
@@ -45,7 +39,7 @@ def _merged(parts: Sequence[TargetReport]) -> TargetReport:
     return replace(
         parts[0],
         target=target,
-        findings=tuple(findings),
+        findings=worst_first(findings),
         skipped=tuple(skipped),
         checked=tuple(rule for rule in checked if rule not in unchecked),
     )

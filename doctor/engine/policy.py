@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from ..base.paths import shown_path
 from ..base.source_lines import source_line
 from ..facts import Finding, Report, Section, Severity, Skipped, TargetReport
-from ..facts.finding import SEVERITIES
+from ..facts.finding import worst_first
 
 if TYPE_CHECKING:
     from .baseline import Baseline
@@ -31,6 +31,10 @@ class Policy:
     def applied_to(self, report: Report) -> Report:
         known = self.baseline.counts() if self.baseline else Counter()
         hidden: list[tuple[str, str, Finding]] = []
+        off = [rule.id for rule in report.rules if not self.runs(rule.id)]
+        turned_off = [
+            Skipped(rule, "Turned off by select or ignore.", cause="turned-off") for rule in off
+        ]
 
         def is_kept(target: str, finding: Finding) -> bool:
             if _opts_out(finding):
@@ -44,9 +48,13 @@ class Policy:
 
         def sifted(part: TargetReport) -> TargetReport:
             found = (self._graded(f) for f in part.findings if self.runs(f.rule))
-            kept = [finding for finding in found if is_kept(part.target.name, finding)]
-            kept.sort(key=lambda finding: SEVERITIES.index(finding.severity))
-            return replace(self._without_rules_that_are_off(part), findings=tuple(kept))
+            kept = worst_first(f for f in found if is_kept(part.target.name, f))
+            return replace(
+                part,
+                findings=kept,
+                checked=tuple(filter(self.runs, part.checked)),
+                skipped=(*(s for s in part.skipped if s.rule not in off), *turned_off),
+            )
 
         parts = tuple(map(sifted, report.targets))
         dropped = sum(len(p.findings) for p in report.targets) > sum(len(p.findings) for p in parts)
@@ -63,16 +71,6 @@ class Policy:
         if wanted == "error" and (finding.confidence == "suspected" or not finding.fixes):
             wanted = "warning"  # a guess is never an error
         return replace(finding, severity=wanted)
-
-    def _without_rules_that_are_off(self, part: TargetReport) -> TargetReport:
-        if not (self.select or self.ignore):
-            return part
-        from .rule_ids import known_ids
-
-        off = [rule for rule in known_ids(self.select | self.ignore) if not self.runs(rule)]
-        skips = [skip for skip in part.skipped if skip.rule not in off]
-        skips += [Skipped(rule, "Turned off by select or ignore.") for rule in off]
-        return replace(part, checked=tuple(filter(self.runs, part.checked)), skipped=tuple(skips))
 
 
 def _opts_out(finding: Finding) -> bool:

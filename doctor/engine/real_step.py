@@ -2,65 +2,62 @@
 
 from dataclasses import replace
 
-from ..facts import Failure, Finding, Location, Skipped, Target, Trace
-from ..knowledge.error_messages import meaning_of
-from .gaps import REHEARSAL, explain_stop
+from ..facts import Environment, Failure, Finding, Location, Skipped, TargetReport, Trace
+from ..facts.finding import REHEARSAL, worst_first
+from .gaps import explain_stop
 
 
-def overrule(
-    findings: list[Finding], trace: Trace, target: Target
-) -> tuple[list[Finding], list[Skipped]]:
+def with_real_step(part: TargetReport, trace: Trace, environment: Environment) -> TargetReport:
+    """Drops what the step disproved, and reads its failure as `explain` would."""
     real = trace.real
-    if real is None:
-        return findings, []
+    assert real
     whole = real.failure is None and set(trace.phases) <= set(real.phases)
 
     def disproved(finding: Finding) -> bool:
         # A step that runs says nothing of silently wrong values, nor of inputs that it lacked.
         return finding.raises and (whole or finding.evidence.get("phase") in real.phases)
 
-    findings = [finding for finding in findings if not disproved(finding)]
-    if real.failure is None:
-        return findings, []
-    return _with_failure(findings, real.failure, trace, target)
+    part = replace(part, findings=tuple(f for f in part.findings if not disproved(f)))
+    return _with_failure(part, real.failure, environment) if real.failure else part
 
 
-def _with_failure(
-    findings: list[Finding], failure: Failure, trace: Trace, target: Target
-) -> tuple[list[Finding], list[Skipped]]:
-    meaning = meaning_of(failure.message)
-    if meaning is None:
-        if trace.failure:  # the same stop, which every rule about the model reports already
-            return findings, []
-        return findings, [Skipped(REHEARSAL, f"On {target.device}: {explain_stop(failure)}", True)]
-    evidence = {"real_device_error": str(failure)}
-    lines = {(frame.file, frame.line) for frame in failure.site.frames}
+def _with_failure(part: TargetReport, failure: Failure, environment: Environment) -> TargetReport:
+    from ..facts.log import Complaint, Log, LogFrame
+    from .signs import SignReader
 
-    def foresaw(finding: Finding) -> bool:
+    frames = failure.site.frames
+    calls = tuple(LogFrame(f.file, f.line, module=f.package, user=f.user) for f in frames[::-1])
+    said = " ".join(failure.message.split())
+    complaint = Complaint("error", failure.exception or "", said, 0, calls, last=True)
+    reader = SignReader(Log("", text=str(failure)), environment, part.target, part.findings)
+    reading = reader.read(complaint)
+    part = replace(part, skipped=(*part.skipped, *reader.gaps))
+    lines = {(frame.file, frame.line) for frame in frames}
+
+    def foresaw(finding: Finding, cause: Finding) -> bool:
         places = {(p.file, p.line) for p in (finding.location, *finding.related) if p}
-        return (
-            finding.raises
-            and finding.rule == meaning.rule
-            and bool(places & lines or not (lines and places))
-        )
+        is_there = places & lines or not (lines and places)
+        return finding.rule == cause.rule and bool(finding.raises and is_there)
 
-    if foreseen := next(filter(foresaw, findings), None):
-        confirmed = replace(
-            foreseen,
-            severity="error",
-            confidence="observed",
-            evidence={**foreseen.evidence, **evidence},
-            fixes=foreseen.fixes or (meaning.fix,),
-        )
-        return [confirmed if finding is foreseen else finding for finding in findings], []
+    pairs = ((f, cause) for cause in reading.causes for f in part.findings if foresaw(f, cause))
+    known, cause = next(pairs, (reading.foreseen, reading.causes[0] if reading.is_sure else None))
+    if cause is None or cause.severity == "note":
+        if part.trace and part.trace.failure:  # the same stop, which the rules report already
+            return part
+        gap = Skipped(REHEARSAL, f"On {part.target.device}: {explain_stop(failure)}", True)
+        return replace(part, skipped=(*part.skipped, gap))
     frame = failure.site.blamed
-    new = Finding(
-        meaning.rule,
-        "error",
-        "observed",
-        f"A real step on {target.device} failed with {failure}",
-        Location(frame.file, frame.line) if frame else None,
-        evidence=evidence,
-        fixes=(meaning.fix,),
+    found = known or replace(
+        cause,
+        message=f"{cause.message} A real step on {part.target.device} failed with {failure}",
+        location=cause.location or (Location(frame.file, frame.line) if frame else None),
     )
-    return [*findings, new], []
+    seen = replace(
+        found,
+        severity="error",
+        confidence="observed",
+        evidence={**found.evidence, "real_device_error": str(failure)},
+        fixes=found.fixes or cause.fixes,
+    )
+    kept = [seen if finding is known else finding for finding in part.findings]
+    return replace(part, findings=worst_first(kept if known else [*kept, seen]))

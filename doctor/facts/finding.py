@@ -1,12 +1,23 @@
 """What rules give back."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")  # the worst first
 Confidence = Literal["observed", "derived", "suspected"]
+# What a related line did to the fault's subject. Patchers go by this, and people by its note.
+Role = Literal["made", "moved", "used", "caller"]
+SkipCause = Literal[
+    "unknown",  # the facts do not tell
+    "assumed",  # the rule ran, and took something on trust
+    "no-model",
+    "elsewhere",  # the rule is for another device or command
+    "turned-off",
+    "broken",  # a plugin or a rule is at fault
+]
+REHEARSAL = "rehearsal"  # stands in `skipped` for a gap that no one rule owns
 
 
 @dataclass(frozen=True)
@@ -22,6 +33,7 @@ class Related:
     file: str
     line: int
     note: str
+    role: Role | None = None
 
 
 @dataclass(frozen=True)
@@ -67,6 +79,12 @@ class Finding:
         if self.severity == "error" and (self.confidence == "suspected" or not self.fixes):
             raise ValueError(f"an error of {self.rule} needs a fix, and must not be a guess")
 
+    def doubted(self, message: str | None = None) -> "Finding":
+        """As a guess, which is never an error."""
+        severity = "warning" if self.severity == "error" else self.severity
+        message = message or self.message
+        return replace(self, severity=severity, confidence="suspected", message=message)
+
 
 @dataclass(frozen=True)
 class Skipped:
@@ -74,3 +92,9 @@ class Skipped:
     reason: str
     blocking: bool = False  # the user asked for this very thing, so the verdict is incomplete
     applies: bool = True
+    cause: SkipCause = "unknown"
+
+
+def worst_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    """Those of one severity keep their order."""
+    return tuple(sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity)))

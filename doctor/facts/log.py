@@ -6,6 +6,8 @@ from typing import Literal
 
 from .site import Frame, Site
 
+_QUOTED = 240
+
 
 @dataclass(frozen=True)
 class LogFrame:
@@ -36,6 +38,11 @@ class Complaint:
         return ": ".join(filter(None, (self.name, self.message)))
 
     @property
+    def quoted(self) -> str:
+        """Short enough for a message."""
+        return str(self) if len(str(self)) <= _QUOTED else f"{str(self)[:_QUOTED]}..."
+
+    @property
     def site(self) -> Site:
         calls = (c for c in reversed(self.calls) if c.user or c.module not in (None, "torch"))
         return Site(tuple(Frame(call.file, call.line, call.user) for call in calls if call.line))
@@ -55,3 +62,5 @@ class Log:
     lines: int = 0
     abridged: bool = False  # too long to keep whole
     overflowed: bool = False  # it has more kinds of complaint than are kept
+    # Of torch, Python and NCCL, the version of each rank, where they differ.
+    versions_by_rank: Mapping[str, Mapping[str, str]] = field(default_factory=dict)

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from .environment import Environment
 from .finding import Finding, Skipped
+from .rule import Rule
 from .target import Target
 from .trace import Trace
 
@@ -23,6 +24,7 @@ class TargetReport:
     skipped: tuple[Skipped, ...]
     checked: tuple[str, ...]
     fail_on: FailOn = "error"
+    sections: tuple["Section", ...] = ()  # that the engine adds to the report
 
     @property
     def assumptions(self) -> tuple[str, ...]:
@@ -67,6 +69,7 @@ class Report:
     targets: tuple[TargetReport, ...]
     plan: Plan | None = None
     sections: tuple[Section, ...] = ()
+    rules: tuple[Rule, ...] = ()  # all that are installed
 
     @property
     def verdict(self) -> Verdict:

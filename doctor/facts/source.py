@@ -65,5 +65,9 @@ class Source:
     start_method: str | None = None  # of multiprocessing, where the file chooses; "" if unclear
     mps_fallback: bool = False
 
+    def file_line(self, line: int) -> int:
+        """Of a line of code, which in a notebook is another."""
+        return self.cells[line - 1].file_line if self.cells else line
+
     def saw(self, kind: Kind) -> list[Sighting]:
         return [sighting for sighting in self.sightings if sighting.kind == kind]

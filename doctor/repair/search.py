@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from ..facts import Finding, Report
-from .editing import patches_for
-from .editing.context import Sources
+from .editing.context import Sources, patches_for
 from .editing.edits import Edit, Overlap, Patch, edited
 from .proof import Fault, faults_in, new_faults, objection
 
@@ -77,7 +76,9 @@ class Search:
                     self.objections.setdefault(fault, why)
 
     def _options(self, finding: Finding) -> list[Patch]:
-        return list(itertools.islice(patches_for(finding, self.sources), _MOST_TRIES))
+        patchers = (rule.patcher for rule in self._before.rules if rule.id == finding.rule)
+        patches = patches_for(finding, next(patchers, None), self.sources)
+        return list(itertools.islice(patches, _MOST_TRIES))
 
     def _try(self, cures: Cures, newest: Fault | None = None, follow_ups: int = 0) -> str | None:
         """Takes these cures on if they pass, and else says why not."""

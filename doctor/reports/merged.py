@@ -4,9 +4,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from ..engine.gaps import REHEARSAL
 from ..facts import Finding, Fix, Location, Related, Report
-from ..facts.finding import SEVERITIES
+from ..facts.finding import REHEARSAL, SEVERITIES
 
 _Item = TypeVar("_Item")
 

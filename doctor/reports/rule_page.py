@@ -9,7 +9,7 @@ def rule_page(rule: Rule) -> str:
 
     parts = (
         f"## {rule.id}",
-        f"{rule.summary} Devices: {', '.join(rule.devices)}.",
+        f"{rule.summary} Devices: {', '.join(rule.devices or ['all'])}.",
         rule.why,
         block("Before", rule.before),
         block("After", rule.after),

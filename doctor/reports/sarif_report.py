@@ -10,7 +10,6 @@ from urllib.parse import quote
 
 from ..base.source_lines import source_line
 from ..base.version import __version__
-from ..engine.judge import load_rules
 from ..facts import Location, Related, Report, Rule
 from . import merged, wording
 from .repository import Repository
@@ -30,7 +29,7 @@ Json = dict[str, Any]
 
 def render(report: Report) -> str:
     faults, repository = merged.faults(report), Repository()
-    loaded = {rule.id: rule for rule in load_rules()[0]}
+    loaded = {rule.id: rule for rule in report.rules}
     ids = list(dict.fromkeys([*loaded, *(fault.worst.rule for fault in faults)]))
     seen: Counter[str] = Counter()
     results = [
@@ -67,7 +66,7 @@ def _descriptor(name: str, rule: Rule | None) -> Json:
         "shortDescription": {"text": summary[:_LONGEST_DESCRIPTION]},
         "fullDescription": {"text": why[:_LONGEST_DESCRIPTION]},
         "help": {"text": cure, **({"markdown": rule_page(rule)} if rule else {})},
-        "properties": {"tags": ["correctness", *dict.fromkeys(rule.devices if rule else ())]},
+        "properties": {"tags": ["correctness", *dict.fromkeys(rule.devices or () if rule else ())]},
     }
 
 

@@ -6,8 +6,8 @@ import sys
 
 from ..base.paths import shown_path
 from ..base.source_lines import source_line
-from ..engine.gaps import REHEARSAL
 from ..facts import Environment, Finding, Plan, Report, Skipped, TargetReport, Trace
+from ..facts.finding import REHEARSAL
 from .matrix import matrix_rows
 from .memory_bar import print_memory
 from .terminal import LABEL_WIDTH, Page, terminal, wants_style

@@ -2,6 +2,7 @@ from collections.abc import Iterator
 
 from torchdoctor.advice.torch_builds import cuda_build_fix
 from torchdoctor.facts import Environment, Finding, Fix, Rule, Skipped, Target
+from torchdoctor.facts.rule import Weighing
 
 ID = "cuda-not-built"
 ON_A_MAC = "CUDA was asked for, and no Mac has it. The GPU of a Mac is the device mps."
@@ -80,6 +81,7 @@ RULE = Rule(
     after="python -m pip install torch==2.8.0+cu128 "
     "--extra-index-url https://download.pytorch.org/whl/cu128",
     check=check,
+    weighing=Weighing(is_of_the_whole=True),
     devices=("cuda",),
     language="console",
 )

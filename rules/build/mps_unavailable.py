@@ -5,6 +5,7 @@ from packaging.version import Version
 from torchdoctor.advice.commands import install_fix
 from torchdoctor.advice.torch_builds import first_release_beyond, mps_release_fix
 from torchdoctor.facts import Environment, Finding, Fix, Rule, Skipped, Target, TorchBuild
+from torchdoctor.facts.rule import Weighing
 from torchdoctor.knowledge import mps_limits, mps_ops
 from torchdoctor.knowledge.builds import FIRST_WITH_MPS
 
@@ -51,7 +52,7 @@ def _cause(environment: Environment, target: Target, build: TorchBuild) -> Findi
         fix = mps_release_fix(environment, target, mps_ops.versions()[0], "has MPS")
         return _error(f"torch {build.version} predates MPS.", fix)
     if target.macos and needed and target.macos < needed:
-        return old_macos(environment, target, build, needed)
+        return _old_macos(environment, target, build, needed)
     if target.virtual or (build.mps and not refused):
         return None
     if environment.platform.rosetta:
@@ -68,7 +69,7 @@ def _cause(environment: Environment, target: Target, build: TorchBuild) -> Findi
     )
 
 
-def old_macos(
+def _old_macos(
     environment: Environment, target: Target, build: TorchBuild, needed: Version
 ) -> Finding:
     fixes = [Fix("advice", f"Update to macOS {needed} or newer")]
@@ -95,6 +96,8 @@ RULE = Rule(
     before="python -m pip install torch==2.9.1   # on macOS 13",
     after="python -m pip install 'torch<2.9'",
     check=check,
+    # Elsewhere its finding says only that the machine is no Mac.
+    weighing=Weighing(is_same=lambda _, case: case.environment.platform.is_mac),
     devices=("mps",),
     language="console",
 )

@@ -2,6 +2,7 @@ from collections.abc import Iterator
 
 from torchdoctor.advice.commands import install_fix
 from torchdoctor.facts import Environment, Finding, Rule, Skipped, Target, Trace
+from torchdoctor.facts.rule import Weighing
 from torchdoctor.rules.shared.imports import import_findings
 from torchdoctor.rules.shared.pairs import pair_findings
 from torchdoctor.rules.shared.usage import is_another_torch
@@ -36,5 +37,6 @@ RULE = Rule(
     before="torch==2.2.2\nnumpy==2.1.0",
     after="torch==2.2.2\nnumpy<2",
     check=check,
+    weighing=Weighing(is_of_the_whole=True),
     language="text",
 )

@@ -3,6 +3,7 @@ from collections.abc import Iterator
 from torchdoctor.advice.commands import install_fix
 from torchdoctor.advice.torch_builds import cuda_build_fix
 from torchdoctor.facts import Environment, Finding, Fix, Rule, Skipped, Target
+from torchdoctor.facts.rule import Weighing
 
 ID = "torch-missing"
 
@@ -42,5 +43,6 @@ RULE = Rule(
     before="torchdoctor check",
     after="torchdoctor check --python .venv/bin/python",
     check=check,
+    weighing=Weighing(is_of_the_whole=True, yields_to_warnings=True),
     language="console",
 )

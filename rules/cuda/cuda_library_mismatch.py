@@ -1,15 +1,16 @@
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 
 from torchdoctor.facts import Environment, Finding, Fix, Rule, Skipped, Target, Trace
+from torchdoctor.facts.rule import Weighing
 from torchdoctor.rules.shared.cupy_onnx import neighbour_findings
+from torchdoctor.rules.shared.gpu_faults import (
+    kernel_problem_of_a_library,
+)
 from torchdoctor.rules.shared.imports import import_findings
 from torchdoctor.rules.shared.nvidia_wheels import ID, nvidia_findings
 from torchdoctor.rules.shared.pairs import pair_findings
 from torchdoctor.rules.shared.usage import is_another_torch, unless_unused
-
-from .cuda_arch_missing import kernel_problem_of_the_arch
 
 OWN_WHEELS = Fix("advice", "Unset LD_LIBRARY_PATH, and reinstall torch with its nvidia-* wheels")
 
@@ -36,13 +37,6 @@ def check(
     yield from pair_findings(ID, environment, target, trace)
 
 
-def kernel_problem_of_a_library(environment: Environment, target: Target) -> str | None:
-    probe = environment.probe if target.kind == "cuda" and not target.virtual else None
-    problem = (probe.kernels.get(target.index) if probe else None) or ""
-    named = re.search(r"cublas|cudnn", problem, re.IGNORECASE) and "ALLOC_FAILED" not in problem
-    return problem if named and not kernel_problem_of_the_arch(environment, target) else None
-
-
 RULE = Rule(
     ID,
     "A CUDA library that would be loaded is not the one that its user was built for.",
@@ -52,5 +46,8 @@ RULE = Rule(
     before="torch==2.8.0\nnvidia-nccl-cu11==2.14.3\nnvidia-nccl-cu12==2.27.3",
     after="torch==2.8.0\nnvidia-nccl-cu12==2.27.3",
     check=check,
+    weighing=Weighing(
+        is_same=lambda known, case: known.import_error and case.says(known.import_error)
+    ),
     language="text",
 )

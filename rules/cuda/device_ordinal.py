@@ -1,12 +1,23 @@
 from collections.abc import Iterator
 
+from torchdoctor.advice.general import (
+    FOLLOW_AN_INPUT,
+)
 from torchdoctor.facts import Environment, Finding, Fix, Rule, Skipped, Target, Trace
-from torchdoctor.rules.cuda.cuda_arch_missing import kernel_problem_of_the_arch
-from torchdoctor.rules.cuda.cuda_library_mismatch import kernel_problem_of_a_library
-from torchdoctor.rules.cuda.driver_too_old import is_too_old
-from torchdoctor.rules.shared.findings import grouped, line_of, located, unless_caught
+from torchdoctor.facts.lines import grouped, located, made, used
+from torchdoctor.facts.rule import Weighing
+from torchdoctor.facts.scanned import Scanned
+from torchdoctor.rules.shared.findings import error, line_of, unless_caught
+from torchdoctor.rules.shared.gpu_faults import (
+    is_ordinal,
+    is_too_old,
+    kernel_problem_of_a_library,
+    kernel_problem_of_the_arch,
+)
 
 ID = "device-ordinal"
+TEST_THE_COUNT = f"{FOLLOW_AN_INPUT}, or test torch.cuda.device_count()"
+REBOOT = "Reboot: the driver was updated, and the old kernel module is still loaded"
 GRANT_ACCESS = Fix(
     "advice",
     "Check that the process may use the GPU: in Docker, run with --gpus all. Otherwise reboot",
@@ -21,23 +32,25 @@ def check(
 ) -> Iterator[Finding | Skipped]:
     if not target.virtual:
         yield from _absent_gpu(environment, target)
-    count = len(target.gpus) or 1
-    requests = [r for r in (trace.device_requests if trace else ()) if r.device.startswith("cuda")]
+    requests = [r for r in (trace.device_requests if trace else ()) if is_ordinal(r.device, target)]
     for request, *_ in grouped(requests, lambda request: line_of(request.made or request.site)):
-        finding = Finding(
-            ID,
-            "error",
-            "observed",
-            f"This line asks for {request.device}, and the target has {_gpus(count)}.",
-            evidence={"device": request.device, "gpus": count},
-            fixes=(Fix("advice", "Take the device from an input, as in .to(x.device)"),),
-            raises=True,
-        )
-        yield located(
-            unless_caught(finding, request.site, "RuntimeError"),
-            (request.made, "named here"),
-            (request.site, "used here"),
-        )
+        finding = unless_caught(_beyond(request.device, target), request.site, "RuntimeError")
+        yield located(finding, made(request.made, "named here"), used(request.site))
+
+
+def check_source(target: Target, source: Scanned) -> Iterator[Finding | Skipped]:
+    if not target.gpus:
+        yield Skipped(ID, "No GPU is here to count. Name them, as in --device 2xa100.")
+        return
+    own = (found for found in source.saw("device") if is_ordinal(found.subject, target))
+    beyond = (s for s in own if int(s.subject.partition(":")[2] or 0) >= len(target.gpus))
+    yield from source.findings(beyond, lambda found: _beyond(found.subject, target))
+
+
+def _beyond(device: str, target: Target) -> Finding:
+    count = len(target.gpus) or 1
+    message = f"This line asks for {device}, and the target has {_gpus(count)}."
+    return error(ID, message, TEST_THE_COUNT, device=device, gpus=count)
 
 
 def _absent_gpu(environment: Environment, target: Target) -> Iterator[Finding | Skipped]:
@@ -95,8 +108,9 @@ def _unusable_gpu(environment: Environment, target: Target) -> Iterator[Finding]
 
 
 def driver_advice(problem: str) -> str:
+    """For what nvidia-smi said."""
     if "version mismatch" in problem:
-        return "Reboot: the driver was updated, and the old kernel module is still loaded"
+        return REBOOT
     return "Install or reload the NVIDIA driver, until nvidia-smi lists the GPU"
 
 
@@ -112,5 +126,8 @@ RULE = Rule(
     before='memory = memory.to("cuda:1")',
     after="memory = memory.to(x.device)",
     check=check,
+    check_source=check_source,
+    weighing=Weighing(yields_to_warnings=True),
+    patcher="torchdoctor.rules.patches.devices:follow_the_device",
     devices=("cuda",),
 )

@@ -2,7 +2,11 @@ from collections.abc import Iterator
 
 from torchdoctor.advice.torch_builds import cuda_build_fix
 from torchdoctor.facts import Environment, Finding, Fix, Rule, Skipped, Target
+from torchdoctor.facts.rule import Weighing
 from torchdoctor.knowledge.gpus import driver_name, minimum_driver
+from torchdoctor.rules.shared.gpu_faults import (
+    is_too_old,
+)
 
 ID = "driver-too-old"
 
@@ -30,16 +34,6 @@ def check(environment: Environment, target: Target) -> Iterator[Finding | Skippe
         )
 
 
-def is_too_old(environment: Environment, target: Target) -> bool:
-    cuda = target.torch.cuda if target.torch else None
-    needed = minimum_driver(cuda, environment.platform.driver_system) if cuda else None
-    # A forward-compatibility package lets an old driver open the GPU all the same.
-    opened = bool(
-        environment.probe and environment.probe.cuda_devices and target.torch is environment.torch
-    )
-    return bool(needed and environment.driver and environment.driver < needed and not opened)
-
-
 RULE = Rule(
     ID,
     "The NVIDIA driver is older than this torch's CUDA needs.",
@@ -49,6 +43,7 @@ RULE = Rule(
     after="python -m pip install torch==2.13.0+cu126 "
     "--extra-index-url https://download.pytorch.org/whl/cu126",
     check=check,
+    weighing=Weighing(is_of_the_whole=True),
     devices=("cuda",),
     language="console",
 )

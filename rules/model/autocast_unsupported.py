@@ -1,15 +1,17 @@
 from collections.abc import Iterator
+from functools import partial
 
 from torchdoctor.facts import Environment, Finding, Rule, Skipped, Target, Trace, seen
-from torchdoctor.rules.shared.findings import (
-    distinct,
-    grouped,
-    line_of,
-    located,
-    observed_error,
-    unless_caught,
+from torchdoctor.facts.lines import grouped, located, made, used
+from torchdoctor.knowledge.backends import ACCELERATORS
+from torchdoctor.rules.shared.findings import distinct, line_of, observed_error, unless_caught
+from torchdoctor.rules.shared.limits import (
+    limit_finding,
+    limits_in_force,
+    limits_in_source,
+    outside_tables,
+    watched_for,
 )
-from torchdoctor.rules.shared.limits import limit_finding, limits_in_force, outside_tables
 
 ID = "autocast-unsupported"
 
@@ -25,14 +27,14 @@ def check(environment: Environment, target: Target, trace: Trace) -> Iterator[Fi
             "Compute this loss outside the autocast block, in float32",
         )
         yield located(
-            finding, (incident.site, "called here"), (incident.made, "the loss is made here")
+            finding,
+            used(incident.site, "called here"),
+            made(incident.made, "the loss is made here"),
         )
-    if target.kind != "mps":
-        return
     if skipped := outside_tables(ID, target):
         yield skipped
         return
-    uses = [use for use in trace.autocasts if use.device_type == "mps"]
+    uses = [use for use in trace.autocasts if use.device_type == target.kind]
     bfloat16 = [use for use in uses if use.enabled and use.dtype == "bfloat16"]
     for limit in limits_in_force(ID, target):
         hits = bfloat16 if limit.condition == "autocast_bfloat16" else uses
@@ -42,7 +44,7 @@ def check(environment: Environment, target: Target, trace: Trace) -> Iterator[Fi
                 limit, message, environment, target, {"dtype": use.dtype}, [limit.advice]
             )
             yield located(
-                unless_caught(finding, use.site, "RuntimeError"), (use.site, "entered here")
+                unless_caught(finding, use.site, "RuntimeError"), used(use.site, "entered here")
             )
 
 
@@ -55,5 +57,8 @@ RULE = Rule(
     before="with torch.autocast(x.device.type):",
     after='with nullcontext() if x.device.type == "mps" else torch.autocast(x.device.type):',
     check=check,
-    devices=("cuda", "mps"),
+    check_source=partial(limits_in_source, ID),
+    watches=partial(watched_for, ID),
+    patcher="torchdoctor.rules.patches.ops:skip_autocast_on_mps",
+    devices=ACCELERATORS,
 )

@@ -1,15 +1,25 @@
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
+from functools import partial
 
-from torchdoctor.facts import DtypeUse, Environment, Finding, Rule, Skipped, Target, Trace
+from torchdoctor.facts import DtypeUse, Environment, Finding, Rule, Site, Skipped, Target, Trace
+from torchdoctor.facts.lines import grouped, located, made, moved
+from torchdoctor.facts.scanned import Scanned
+from torchdoctor.facts.source import Sighting
 from torchdoctor.knowledge.mps_limits import Limit
-from torchdoctor.rules.shared.findings import grouped, line_of, located, unless_caught
+from torchdoctor.rules.shared.findings import line_of, unless_caught
 from torchdoctor.rules.shared.kernels import (
     bfloat16_autocast,
     missing_dtypes,
     scaled_half_gradients,
 )
-from torchdoctor.rules.shared.limits import limit_finding, limits_in_force, outside_tables
+from torchdoctor.rules.shared.limits import (
+    limit_finding,
+    limits_in_force,
+    outside_tables,
+    unscanned,
+    watched_for,
+)
 from torchdoctor.rules.shared.pairs import matching_pairs, pair_fixes
 
 ID = "dtype-unsupported"
@@ -18,10 +28,8 @@ _MOST_NAMES = 4
 
 def check(environment: Environment, target: Target, trace: Trace) -> Iterator[Finding | Skipped]:
     yield from scaled_half_gradients(ID, trace)
-    if target.kind != "mps":  # CUDA and the CPU hold every dtype, but lack some kernels
-        yield from bfloat16_autocast(ID, target, trace)
-        yield from missing_dtypes(ID, environment, target, trace)
-        return
+    yield from bfloat16_autocast(ID, target, trace)
+    yield from missing_dtypes(ID, environment, target, trace)
     if skipped := outside_tables(ID, target):
         yield skipped
         return
@@ -29,6 +37,25 @@ def check(environment: Environment, target: Target, trace: Trace) -> Iterator[Fi
         uses = [use for use in trace.dtypes if use.dtype in limit.dtypes]
         for group in grouped(uses, lambda use: _cause(use, limit)):  # noqa: B023 - used at once
             yield _finding(group, limit, environment, target)
+
+
+def check_source(
+    environment: Environment, target: Target, source: Scanned
+) -> Iterator[Finding | Skipped]:
+    if skipped := unscanned(ID, target):
+        yield skipped
+        return
+    limits = {dtype: limit for limit in limits_in_force(ID, target) for dtype in limit.dtypes}
+
+    def finding(found: Sighting) -> Finding:
+        use = DtypeUse(
+            dtype=found.subject, made=Site(), site=Site(), from_numpy=found.details["from_numpy"]
+        )
+        return _finding([use], limits[use.dtype], environment, target)
+
+    for dtype in limits:
+        hits = (found for found in source.saw("dtype") if found.subject == dtype)
+        yield from source.findings(hits, finding, f"reaches {target.kind} here")
 
 
 def _cause(use: DtypeUse, limit: Limit) -> Hashable:
@@ -53,11 +80,13 @@ def _finding(
         [_advice(first, limit)],
     )
     finding = _with_maker(finding, first, environment, target)
-    steps = [(first.made, f"made {first.dtype} here")]
+    steps = [made(first.made, f"made {first.dtype} here")]
     steps += [
-        (use.holder.site, f"held as '{use.holder.name}' here") for use in group[:1] if use.holder
+        made(use.holder.site, f"held as '{use.holder.name}' here")
+        for use in group[:1]
+        if use.holder
     ]
-    steps += [(use.site, "reaches mps here") for use in group]
+    steps += [moved(use.site, f"reaches {target.kind} here") for use in group]
     return located(unless_caught(finding, first.site, "TypeError", "RuntimeError"), *steps)
 
 
@@ -118,4 +147,7 @@ RULE = Rule(
     before='self.register_buffer("table", torch.from_numpy(table))',
     after='self.register_buffer("table", torch.from_numpy(table).float())',
     check=check,
+    check_source=check_source,
+    watches=partial(watched_for, ID),
+    patcher="torchdoctor.rules.patches.dtypes:narrow",
 )

@@ -1,34 +1,37 @@
 from collections.abc import Iterator
+from functools import partial
 
 from torchdoctor.facts import Environment, Finding, OpUse, Rule, Skipped, Target, Trace
+from torchdoctor.facts.lines import grouped, located
+from torchdoctor.knowledge.backends import ACCELERATORS
 from torchdoctor.knowledge.mps_limits import Limit
 from torchdoctor.knowledge.torch_sources import FALLBACK, MISSING
 from torchdoctor.rules.shared.conditions import CONDITIONS
-from torchdoctor.rules.shared.findings import grouped, line_of, located, unless_caught
+from torchdoctor.rules.shared.findings import line_of, unless_caught
 from torchdoctor.rules.shared.kernels import attention_without_back_end, half_ffts
 from torchdoctor.rules.shared.limits import (
     judged_build,
     limit_finding,
     limits_in_force,
+    limits_in_source,
     outside_tables,
+    watched_for,
 )
-from torchdoctor.rules.shared.on_mps import NOT_REACHED, status_on_mps, story_of
+from torchdoctor.rules.shared.on_mps import NOT_REACHED, status_on_mps, steps_of
 
 ID = "op-limit"
 
 
 def check(environment: Environment, target: Target, trace: Trace) -> Iterator[Finding | Skipped]:
-    if target.kind == "cuda":
-        yield from attention_without_back_end(ID, target, trace)
-        yield from half_ffts(ID, trace)
-        return
+    yield from attention_without_back_end(ID, target, trace)
+    yield from half_ffts(ID, trace)
     if skipped := outside_tables(ID, target):
         yield skipped
         return
     ops = [op for op in trace.ops if op.args and not op.tentative]
     for limit in limits_in_force(ID, target):
         hits = [op for op in ops if _meets(op, limit, target)]
-        for op, *_ in grouped(hits, lambda op: line_of(*(site for site, _ in story_of(op)))):
+        for op, *_ in grouped(hits, lambda op: line_of(*(step.site for step in steps_of(op)))):
             yield _finding(op, limit, environment, target, trace)
             if limit.rare:
                 break
@@ -62,7 +65,7 @@ def _finding(
     )
     if finding.raises:
         finding = unless_caught(finding, op.site, "RuntimeError", "NotImplementedError")
-    return located(finding, *story_of(op))
+    return located(finding, *steps_of(op))
 
 
 RULE = Rule(
@@ -74,5 +77,8 @@ RULE = Rule(
     before="x = F.adaptive_avg_pool2d(x, 7)   # x is 10 by 10",
     after="x = F.adaptive_avg_pool2d(x, 5)",
     check=check,
-    devices=("cuda", "mps"),
+    check_source=partial(limits_in_source, ID),
+    watches=partial(watched_for, ID),
+    patcher="torchdoctor.rules.patches.ops:run_on_cpu",
+    devices=ACCELERATORS,
 )

@@ -1,15 +1,27 @@
 from collections.abc import Hashable, Iterator
+from dataclasses import replace
+
+from packaging.version import Version
 
 from torchdoctor.advice.commands import install_fix
+from torchdoctor.advice.general import (
+    MPS_FALLBACK,
+)
 from torchdoctor.advice.torch_builds import mps_release_fix
-from torchdoctor.facts import Environment, Finding, Fix, OpUse, Rule, Skipped, Target, Trace
-from torchdoctor.knowledge import mps_ops
-from torchdoctor.knowledge.error_messages import FALLBACK_FIX
+from torchdoctor.facts import Environment, Finding, OpUse, Rule, Skipped, Target, Trace
+from torchdoctor.facts.lines import grouped, located, used
+from torchdoctor.facts.scanned import Scanned
+from torchdoctor.knowledge import mps_calls, mps_ops
 from torchdoctor.knowledge.torch_sources import FALLBACK, MISSING, SPARSE
-from torchdoctor.rules.shared.findings import grouped, line_of, located, unless_caught
+from torchdoctor.rules.shared.findings import error, line_of, unless_caught
 from torchdoctor.rules.shared.kernels import refused_fused_optimizers
-from torchdoctor.rules.shared.limits import is_rehearsed_release, judged_build, outside_tables
-from torchdoctor.rules.shared.on_mps import status_on_mps, story_of
+from torchdoctor.rules.shared.limits import (
+    is_rehearsed_release,
+    judged_build,
+    outside_tables,
+    unscanned,
+)
+from torchdoctor.rules.shared.on_mps import has_op_table, status_on_mps, steps_of
 
 ID = "op-unsupported"
 
@@ -19,7 +31,7 @@ def check(environment: Environment, target: Target, trace: Trace) -> Iterator[Fi
         yield from _newer_functions(environment, target, trace)
     fused = list(refused_fused_optimizers(ID, environment, target, trace))
     yield from fused
-    if target.kind != "mps":
+    if not has_op_table(target):
         return
     if skipped := outside_tables(ID, target):
         yield skipped
@@ -33,18 +45,91 @@ def check(environment: Environment, target: Target, trace: Trace) -> Iterator[Fi
             if status == MISSING and not (trace.mps_fallback and not group[0].is_sparse):
                 yield _missing(group, environment, target, trace)
             else:
-                message = (
-                    f"{_names(group)} runs on the CPU in torch {build.release}, which is slower."
-                )
-                yield located(Finding(ID, "note", "derived", message), *story_of(group[0]))
-    yield from _linear_double_backward(environment, target, trace)
+                yield located(falls_back(_names(group), target), *steps_of(group[0]))
+    linear = next((op for op in trace.ops if op.call == "linear" and op.create_graph), None)
+    second = next((op for op in trace.ops if op.call == "grad" and op.phase == "backward"), None)
+    if linear and second and build.minor < mps_ops.linear_double_backward_from():
+        finding = no_second_derivative(environment, target)
+        yield located(finding, used(second.site, "differentiated here"), *steps_of(linear))
     if custom := sorted({op.base for op in ops if "::" in op.name}):
         yield Skipped(ID, f"The tables cover torch's own ops, and not {', '.join(custom)}.")
 
 
+def check_source(
+    environment: Environment, target: Target, source: Scanned
+) -> Iterator[Finding | Skipped]:
+    if skipped := unscanned(ID, target):
+        yield skipped
+        return
+    build, newest = judged_build(target), mps_ops.versions()[-1]
+    is_set = environment.variables.get("PYTORCH_ENABLE_MPS_FALLBACK") == "1"
+    for call, op in _missing_calls(target).items() if source.saw("call") else ():
+        if not (hits := source.calls(call)):
+            continue
+        name = op and f"aten::{mps_ops.error_name(op)}"
+        first = mps_calls.first_release_running(call, build)
+        finding = no_kernel(environment, target, name, call, first, f" {call} needs it.")
+        if source.whole.mps_fallback or is_set:
+            finding = replace(falls_back(call, target), evidence=finding.evidence)
+        elif build.minor > newest and build.mps_ops is None:
+            doubt = f"That held up to torch {newest}, the newest in the tables."
+            finding = finding.doubted(f"{finding.message} {doubt}")
+        yield from source.findings(hits, finding, "called here")
+
+
+def no_kernel(
+    environment: Environment,
+    target: Target,
+    op: str | None,
+    call: str,
+    first: Version | None,
+    detail: str = "",
+    can_fall_back: bool = True,
+) -> Finding:
+    """`call` needs `op`, which MPS has from the release `first` on, if at all."""
+    return error(
+        ID,
+        f"MPS has no kernel for {op or 'an op'} in {_release(target)}.{detail}",
+        mps_release_fix(environment, target, first, "has the kernel") if first else None,
+        MPS_FALLBACK if can_fall_back else None,
+        f"Run {call} on CPU tensors, and move the result back",
+        confidence="derived",
+        op=op,
+        call=call,
+        torch=target.torch and target.torch.version,
+    )
+
+
+def falls_back(what: str, target: Target) -> Finding:
+    """The note on an op that leaves the GPU."""
+    message = f"{what} runs on the CPU in {_release(target)}, which is slower."
+    return Finding(ID, "note", "derived", message)
+
+
+def no_second_derivative(environment: Environment, target: Target) -> Finding:
+    """MPS has its own linear_backward, which the CPU never shows."""
+    first = mps_ops.linear_double_backward_from()
+    message = (
+        f"MPS has no second derivative of Linear (aten::linear_backward) before torch {first}."
+    )
+    fix = mps_release_fix(environment, target, first, "has it")
+    return error(
+        ID, message, fix, confidence="derived", op="aten::linear_backward", phase="backward"
+    )
+
+
+def _release(target: Target) -> str:
+    return f"torch {target.torch.release}" if target.torch else "this torch"
+
+
+def _missing_calls(target: Target) -> dict[str, str | None]:
+    is_tabled = has_op_table(target) and not outside_tables(ID, target)
+    return mps_calls.missing_calls(judged_build(target)) if is_tabled else {}
+
+
 def _cause(op: OpUse) -> Hashable:
     """A call's forward and backward ops go together, and so does all that is sparse."""
-    return None if op.is_sparse else (op.call, line_of(*(site for site, _ in story_of(op))))
+    return None if op.is_sparse else (op.call, line_of(*(step.site for step in steps_of(op))))
 
 
 def _target_would_call(op: OpUse, target: Target, trace: Trace) -> bool:
@@ -57,64 +142,30 @@ def _target_would_call(op: OpUse, target: Target, trace: Trace) -> bool:
 
 
 def _missing(group: list[OpUse], environment: Environment, target: Target, trace: Trace) -> Finding:
-    first, build = group[0], judged_build(target)
-    message = f"MPS has no kernel for {_names(group)} in torch {build.release}."
+    first, detail = group[0], ""
     if first.phase == "backward":
-        message += f" The backward pass of {first.call} needs it."
+        detail = f" The backward pass of {first.call} needs it."
     elif first.call.strip("_") not in first.name:
-        message += f" {first.call} calls it."
-    rehearsed = is_rehearsed_release(target, trace)
-    prefix = SPARSE if first.is_sparse else ""
-    arrivals = [mps_ops.first_native(prefix + op.name, build.minor) for op in group]
-    fixes = []
-    if all(arrivals):
-        newest = max(arrival for arrival in arrivals if arrival)
-        fixes.append(mps_release_fix(environment, target, newest, "has the kernel"))
-    if not first.is_sparse:
-        fixes.append(FALLBACK_FIX)
-    fixes.append(Fix("advice", f"Run {first.call} on CPU tensors, and move the result back"))
-    finding = Finding(
-        ID,
-        "error",
-        "derived",
-        message,
-        evidence={
-            "op": f"aten::{mps_ops.error_name(first.name)}",
-            "call": first.call,
-            "phase": first.phase,
-            "torch": build.version,
-            "rehearsed_with": None if rehearsed else trace.torch,
-        },
-        fixes=tuple(fixes),
-        raises=True,
+        detail = f" {first.call} calls it."
+    prefix, minor = SPARSE if first.is_sparse else "", judged_build(target).minor
+    arrivals = [mps_ops.first_native(prefix + op.name, minor) for op in group]
+    newest = max(filter(None, arrivals)) if all(arrivals) else None
+    finding = no_kernel(
+        environment, target, _names(group), first.call, newest, detail, not first.is_sparse
     )
+    evidence = {
+        "op": _names([first]),
+        "phase": first.phase,
+        "rehearsed_with": None if is_rehearsed_release(target, trace) else trace.torch,
+    }
+    finding = replace(finding, evidence={**finding.evidence, **evidence})
     if first.phase != "backward":
         finding = unless_caught(finding, first.site, "NotImplementedError", "RuntimeError")
-    return located(finding, *story_of(first))
+    return located(finding, *steps_of(first))
 
 
 def _names(group: list[OpUse]) -> str:
     return " and ".join(dict.fromkeys(f"aten::{mps_ops.error_name(op.name)}" for op in group))
-
-
-def _linear_double_backward(
-    environment: Environment, target: Target, trace: Trace
-) -> Iterator[Finding]:
-    """MPS has its own linear_backward, which the CPU never shows."""
-    first = mps_ops.linear_double_backward_from()
-    linear = next((op for op in trace.ops if op.call == "linear" and op.create_graph), None)
-    second = next((op for op in trace.ops if op.call == "grad" and op.phase == "backward"), None)
-    if judged_build(target).minor < first and linear and second:
-        finding = Finding(
-            ID,
-            "error",
-            "derived",
-            f"MPS has no second derivative of Linear (aten::linear_backward) before torch {first}.",
-            evidence={"op": "aten::linear_backward", "phase": "backward"},
-            fixes=(mps_release_fix(environment, target, first, "has it"),),
-            raises=True,
-        )
-        yield located(finding, (second.site, "differentiated here"), *story_of(linear))
 
 
 def _newer_functions(environment: Environment, target: Target, trace: Trace) -> Iterator[Finding]:
@@ -131,7 +182,7 @@ def _newer_functions(environment: Environment, target: Target, trace: Trace) -> 
             finding = Finding(
                 ID, "warning", "suspected", message, evidence={"call": op.name}, fixes=(fix,)
             )
-            yield located(finding, (op.site, "called here"))
+            yield located(finding, used(op.site, "called here"))
 
 
 RULE = Rule(
@@ -143,4 +194,7 @@ RULE = Rule(
     before="i, j = torch.tril_indices(n, n, device=x.device)   # torch 2.5 on MPS",
     after="i, j = torch.tril_indices(n, n).to(x.device)",
     check=check,
+    check_source=check_source,
+    watches=_missing_calls,
+    patcher="torchdoctor.rules.patches.ops:run_on_cpu",
 )

@@ -1,8 +1,9 @@
 from collections.abc import Iterator
 
 from torchdoctor.facts import Capacity, Finding, Rule, Skipped, Target, Trace
+from torchdoctor.facts.lines import located, used
+from torchdoctor.facts.rule import Weighing
 from torchdoctor.knowledge.memory import Fit, fullest, shown_size
-from torchdoctor.rules.shared.findings import located
 from torchdoctor.rules.shared.savings import savings
 
 ID = "out-of-memory"
@@ -54,7 +55,7 @@ def check(target: Target, trace: Trace) -> Iterator[Finding | Skipped]:
         # A real step does not speak for another size of memory.
         raises=use.peak > capacity.size and not capacity.stated,
     )
-    yield located(finding, (use.site, "memory peaks here"))
+    yield located(finding, used(use.site, "memory peaks here"))
 
 
 def _guess(trace: Trace) -> str | None:
@@ -107,4 +108,5 @@ RULE = Rule(
     before="loader = DataLoader(data, batch_size=64)",
     after="loader = DataLoader(data, batch_size=16)  # and step after every fourth batch",
     check=check,
+    weighing=Weighing(is_of_the_whole=True),
 )

@@ -1,7 +1,8 @@
 from collections.abc import Iterator
 
 from torchdoctor.facts import Finding, Rule, Trace, seen
-from torchdoctor.rules.shared.findings import distinct, located, observed_error
+from torchdoctor.facts.lines import located, made
+from torchdoctor.rules.shared.findings import distinct, observed_error
 
 ID = "ddp-unused-parameters"
 _MOST_NAMES = 6
@@ -21,8 +22,8 @@ def check(trace: Trace) -> Iterator[Finding]:
         )
         yield located(
             finding,
-            (incident.made, "the unused layer is made here"),
-            (incident.site, "wrapped here"),
+            made(incident.made, "the unused layer is made here"),
+            made(incident.site, "wrapped here"),
         )
 
 
@@ -34,5 +35,6 @@ RULE = Rule(
     before="self.spare = nn.Linear(8, 8)   # forward never calls it",
     after="self.spare = nn.Linear(8, 8).requires_grad_(False)",
     check=check,
+    patcher="torchdoctor.rules.patches.parallel:find_unused",
     needs_command=True,
 )

@@ -1,7 +1,9 @@
 from collections.abc import Iterator
 
 from torchdoctor.facts import Finding, Rule, Trace, seen
-from torchdoctor.rules.shared.findings import grouped, line_of, located, observed_error
+from torchdoctor.facts.lines import grouped, located, made, used
+from torchdoctor.facts.rule import Weighing
+from torchdoctor.rules.shared.findings import line_of, observed_error
 
 ID = "gather-loss-not-scalar"
 
@@ -19,8 +21,8 @@ def check(trace: Trace) -> Iterator[Finding]:
         )
         yield located(
             finding,
-            (first.made, "gathered here"),
-            *((use.site, "taken for a number here") for use in group),
+            made(first.made, "gathered here"),
+            *(used(use.site, "taken for a number here") for use in group),
         )
 
 
@@ -33,5 +35,7 @@ RULE = Rule(
     before="loss = model(images, labels)",
     after="loss = model(images, labels).mean()",
     check=check,
+    weighing=Weighing(shown_on="2xa100"),
+    patcher="torchdoctor.rules.patches.parallel:reduce_loss",
     devices=("cuda",),
 )

@@ -2,7 +2,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from torchdoctor.facts import Finding, Rule, Site, Trace, seen
-from torchdoctor.rules.shared.findings import distinct, located, observed_error
+from torchdoctor.facts.lines import located, made, used
+from torchdoctor.facts.rule import Weighing
+from torchdoctor.rules.shared.findings import distinct, observed_error
 
 ID = "gather-wrong-dim"
 _NOT_DIM = "DataParallel's own dim= is no cure unless every input and output has the batch there"
@@ -11,9 +13,9 @@ _NOT_DIM = "DataParallel's own dim= is no cure unless every input and output has
 def check(trace: Trace) -> Iterator[Finding]:
     wrong: list[seen.WrongGather | seen.WrongSplit] = trace.saw(seen.WrongGather, seen.WrongSplit)
     for incident in distinct(wrong, by_cause=True):
-        used = Site()
+        read = Site()
         if isinstance(incident, seen.WrongGather):
-            used = incident.used
+            read = incident.used
             message = (
                 f"DataParallel joins outputs along dim {incident.dim}, and this one has its batch "
                 f"along dim {incident.batch_dim}. It comes out as {incident.got}, and not "
@@ -40,7 +42,7 @@ def check(trace: Trace) -> Iterator[Finding]:
                 f"module. {_NOT_DIM}"
             )
         finding = observed_error(ID, message, incident, advice)
-        steps = (incident.site, "called here"), (incident.made, "wrapped here"), (used, "used here")
+        steps = used(incident.site, "called here"), made(incident.made, "wrapped here"), used(read)
         yield located(replace(finding, raises=False), *steps)
 
 
@@ -53,5 +55,6 @@ RULE = Rule(
     before="def forward(self, x):\n    return self.rnn(x)[0]   # time, batch, features",
     after="def forward(self, x):\n    return self.rnn(x)[0].transpose(0, 1)",
     check=check,
+    weighing=Weighing(shown_on="2xa100"),
     devices=("cuda",),
 )

@@ -2,8 +2,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from torchdoctor.facts import Finding, Fix, Rule, Severity, Skipped
+from torchdoctor.facts.lines import grouped
 from torchdoctor.facts.node import Node, named, ranks_of
-from torchdoctor.rules.shared.findings import grouped
 
 ID = "node-drift"
 _ADVICE = {

@@ -2,7 +2,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from torchdoctor.facts import Finding, Rule, Trace, seen
-from torchdoctor.rules.shared.findings import distinct, located, observed_error
+from torchdoctor.facts.lines import located, used
+from torchdoctor.facts.rule import Weighing
+from torchdoctor.rules.shared.findings import distinct, observed_error
 
 ID = "replica-has-no-parameters"
 
@@ -21,7 +23,7 @@ def check(trace: Trace) -> Iterator[Finding]:
         )
         if not raised:
             finding = replace(finding, severity="warning", raises=False)
-        yield located(finding, (incident.site, "asked for here"))
+        yield located(finding, used(incident.site, "asked for here"))
 
 
 RULE = Rule(
@@ -32,5 +34,7 @@ RULE = Rule(
     before="device = next(self.parameters()).device",
     after="device = x.device",
     check=check,
+    weighing=Weighing(shown_on="2xa100"),
+    patcher="torchdoctor.rules.patches.parallel:device_from_input",
     devices=("cuda",),
 )

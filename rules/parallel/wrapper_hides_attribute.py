@@ -2,7 +2,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from torchdoctor.facts import Finding, Rule, Trace, seen
-from torchdoctor.rules.shared.findings import grouped, located, observed_error, unless_caught
+from torchdoctor.facts.lines import grouped, located, made, used
+from torchdoctor.rules.shared.findings import observed_error, unless_caught
 
 ID = "wrapper-hides-attribute"
 
@@ -20,11 +21,11 @@ def check(trace: Trace) -> Iterator[Finding]:
             f'Read it from the unwrapped model: getattr(model, "module", model).{name}',
         )
         finding = unless_caught(replace(finding, raises=not probes), first.site, "AttributeError")
-        more = ((other.site, "and here") for other in others)
+        more = (used(other.site, "and here") for other in others)
         yield located(
             finding,
-            (first.site, f"'{name}' is asked for here"),
-            (first.made, "wrapped here"),
+            used(first.site, f"'{name}' is asked for here"),
+            made(first.made, "wrapped here"),
             *more,
         )
 
@@ -38,4 +39,5 @@ RULE = Rule(
     before='if hasattr(model, "loss"):',
     after='if hasattr(getattr(model, "module", model), "loss"):',
     check=check,
+    patcher="torchdoctor.rules.patches.parallel:unwrap",
 )

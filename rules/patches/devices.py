@@ -58,7 +58,7 @@ def choose_mps_too(context: PatchContext) -> Iterator[Patch]:
 
 def copy_to_host(context: PatchContext) -> Iterator[Patch]:
     title = "Copy the tensor to the CPU for NumPy"
-    for spot in context.spots(""):
+    for spot in context.spots("location"):
         source, calls = spot.source, spot.find(cst.Call)
         converted = [receiver(call) for call in calls if callee(call) == "numpy"]
         tensors = [t for t in converted if t and not source.code(t).endswith(".cpu()")]

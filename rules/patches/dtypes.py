@@ -27,7 +27,7 @@ def narrow(context: PatchContext) -> Iterator[Patch]:
     for spot in spots:
         yield patch(title, _renamed(spot, dtype))
         yield from (patch(title, edits) for edits in _cast_when_made(spot, dtype))
-    arrivals = list(context.spots("reaches")) or spots[:1]
+    arrivals = list(context.spots("moved")) or spots[:1]
     for spot in arrivals:
         for calls in _some_of(_transfers(spot)):
             yield patch(title, *(_cast_before(spot, call, dtype) for call in calls))

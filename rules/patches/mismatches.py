@@ -23,18 +23,18 @@ def bring_together(context: PatchContext) -> Iterator[Patch]:
     if context.evidence.get("argument"):
         yield from _back_to_the_cpu(context)
         return
-    for spot in context.spots("") if held_as and name else ():
+    for spot in context.spots("location") if held_as and name else ():
         yield from _registered(spot, held_as, name)
     if context.evidence.get("found") != "cpu" and held_as:
         return
     spots = list(context.spots())
-    uses = [spot for spot in spots if spot.note.startswith("used with")] or spots[:1]
-    users = uses + [spot for spot in spots if spot.note.startswith("called from")]
+    uses = [spot for spot in spots if spot.role == "used"] or spots[:1]
+    users = uses + [spot for spot in spots if spot.role == "caller"]
     if held_as in ("parameter", "buffer"):
         for spot in users:
             yield from _module_moved(spot)
         return
-    makers = [spot for spot in spots if spot not in uses or not spot.note]
+    makers = [spot for spot in spots if spot not in uses or spot.role == "location"]
     if not any(map(_feeds_a_loader, makers[:1])):  # a whole data set does not belong on a GPU
         for spot in makers:
             yield from _made_on_the_device(spot)
@@ -92,7 +92,7 @@ def _made_on_the_device(spot: Spot) -> Iterator[Patch]:
             r"\.(to|cuda|numpy|item|tolist)\(", source.text[source.span(call)[1] :][:9]
         )
     ]
-    if factories and not spot.note.startswith("called from"):
+    if factories and spot.role != "caller":
         for device in device_names(source, spot.statement):
             edits = (source.add_argument(call, f"device={device}") for call in factories)
             yield patch(f"Make it on {device}", *edits)
@@ -138,7 +138,7 @@ def _module_moved(spot: Spot) -> Iterator[Patch]:
 
 def _back_to_the_cpu(context: PatchContext) -> Iterator[Patch]:
     name = context.evidence["argument"]
-    for spot in context.spots(""):
+    for spot in context.spots("location"):
         for call in spot.find(cst.Call):
             if callee(call) == context.evidence["call"].strip("_"):
                 argument = keyword(call, name) or next(iter(call.args[1:]), None)

@@ -21,11 +21,11 @@ def run_on_cpu(context: PatchContext) -> Iterator[Patch]:
     name = context.evidence.get("call", "").strip("_")
     layers = [
         spot.source.code(target.target).rpartition(".")[2]
-        for spot in context.spots("the ")
+        for spot in context.spots("made")
         for target in getattr(spot.statement, "targets", ())
     ]
     title = f"Run {name} on the CPU, and move its result back. This is slower"
-    for spot in context.spots("", "called here") if name else ():
+    for spot in context.spots("location", "used") if name else ():
         calls = spot.find(cst.Call)
         exact = [call for call in calls if callee(call) in (name, *layers)]
         # torch.linalg.eig is called linalg_eig, and F.max_pool3d max_pool3d_with_indices.
@@ -43,7 +43,7 @@ def run_on_cpu(context: PatchContext) -> Iterator[Patch]:
 
 
 def skip_autocast_on_mps(context: PatchContext) -> Iterator[Patch]:
-    for spot in context.spots("") if "limit" in context.evidence else ():
+    for spot in context.spots("location") if "limit" in context.evidence else ():
         source = spot.source
         for call in spot.find(cst.Call):
             if (

@@ -12,7 +12,7 @@ from torchdoctor.repair.editing.source import callee, keyword, receiver, string_
 
 def unwrap(context: PatchContext) -> Iterator[Patch]:
     name = context.evidence["name"]
-    asks = [edit for spot in context.spots("", "and here") for edit in _unwrapped(spot, name)]
+    asks = [edit for spot in context.spots("location", "used") for edit in _unwrapped(spot, name)]
     yield patch(f"Ask the unwrapped model for '{name}'", asks)
 
 
@@ -30,7 +30,7 @@ def _unwrapped(spot: Spot, name: str) -> Iterator[Edit]:
 
 def reduce_loss(context: PatchContext) -> Iterator[Patch]:
     title = "Average the loss over the GPUs. If your model sums its loss, write .sum()"
-    for spot in context.spots(""):
+    for spot in context.spots("location"):
         statement = spot.statement
         if isinstance(statement, cst.Assign) and isinstance(statement.targets[0].target, cst.Name):
             yield patch(title, spot.source.append(statement.value, ".mean()"))
@@ -45,7 +45,7 @@ def reduce_loss(context: PatchContext) -> Iterator[Patch]:
 
 
 def device_from_input(context: PatchContext) -> Iterator[Patch]:
-    for spot in context.spots(""):
+    for spot in context.spots("location"):
         source = spot.source
         asked = [
             node.value

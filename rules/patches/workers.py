@@ -23,7 +23,7 @@ _DEFINITIONS = (cst.FunctionDef, cst.ClassDef)
 
 
 def add_main_guard(context: PatchContext) -> Iterator[Patch]:
-    for source, statement, _ in context.spots(""):
+    for source, statement, _ in context.spots("location"):
         body: Sequence[cst.CSTNode] = source.module.body
         last = body.index(top_statement(source, statement))
         # What is defined, or what a definition reads, must still exist in a worker.
@@ -64,7 +64,7 @@ def _guarded(source: Source, first: cst.CSTNode) -> Iterator[Edit]:
 
 
 def hoist_lambda(context: PatchContext) -> Iterator[Patch]:
-    for spot in context.spots("") if "lambda" in context.evidence.get("what", "") else ():
+    for spot in context.spots("location") if "lambda" in context.evidence.get("what", "") else ():
         taken: list[str] = []
         hoisted = [_hoisted(spot.source, function, taken) for function in spot.find(cst.Lambda)]
         for chosen in (*([edits] for edits in hoisted), hoisted):

@@ -3,34 +3,48 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from torchdoctor.facts import Finding, Fix, Rule, Target, Trace
-from torchdoctor.rules.shared.findings import grouped, line_of, located, unless_caught
+from torchdoctor.facts.lines import grouped, located, made, used
+from torchdoctor.facts.rule import Weighing
+from torchdoctor.facts.scanned import Scanned
+from torchdoctor.rules.shared.findings import error, line_of, unless_caught
+from torchdoctor.rules.shared.gpu_faults import is_ordinal
 
 ID = "device-hardcoded"
-_FIX = Fix(
-    "advice",
-    "In forward, follow an input: .to(x.device), or device=x.device. In __init__, leave the "
-    "device out and register tensors as buffers, so that model.to(device) moves them",
+_FOLLOW = (
+    "Follow a tensor that is already there: .to(x.device), or device=x.device. In __init__, leave "
+    "the device out and register tensors as buffers, so that model.to(device) moves them"
 )
+_TESTS = {"mps": "torch.backends.mps.is_available()"}  # where older torch has no torch.KIND
 
 
 def check(target: Target, trace: Trace) -> Iterator[Finding]:
-    # A CUDA index that is too high belongs to device-ordinal.
-    requests = [r for r in trace.device_requests if not (target.kind == "cuda" == r.device[:4])]
-    for request, *others in grouped(
-        requests, lambda request: line_of(request.made or request.site)
-    ):
-        finding = Finding(
-            ID,
-            "error",
-            "observed",
-            f"This line asks for {request.device}, and the target is {target.name}.",
-            evidence={"device": request.device},
-            fixes=(*_flags_that_ask(request.device, trace.command, target), _FIX),
-            raises=True,
+    # An index that is too high belongs to device-ordinal.
+    requests = [r for r in trace.device_requests if not is_ordinal(r.device, target)]
+    for group in grouped(requests, lambda request: line_of(request.made or request.site)):
+        first = group[0]
+        finding = _finding(
+            first.device, target, *_flags_that_ask(first.device, trace.command, target)
         )
-        finding = unless_caught(finding, request.site, "AssertionError", "RuntimeError")
-        uses = ((use.site, f"{use.device} is used here") for use in (request, *others))
-        yield located(finding, (request.made, "named here"), *uses)
+        finding = unless_caught(finding, first.site, "AssertionError", "RuntimeError")
+        uses = (used(use.site, f"{use.device} is used here") for use in group)
+        yield located(finding, made(first.made, "named here"), *uses)
+
+
+def check_source(target: Target, source: Scanned) -> Iterator[Finding]:
+    lacked = (s for s in source.saw("device") if s.subject.partition(":")[0] != target.kind)
+    return source.findings(
+        lacked, lambda found: _finding(found.subject, target, through=found.details.get("through"))
+    )
+
+
+def _finding(device: str, target: Target, *fixes: Fix, through: str | None = None) -> Finding:
+    kind = device.partition(":")[0]
+    test = _TESTS.get(kind, f"torch.{kind}.is_available()")
+    advice = [_FOLLOW, f'Choose the device once: "{device}" if {test} else "cpu"']
+    if through:
+        advice = [f'Use "gloo" unless {test}' if through == "nccl" else f"Call it only if {test}"]
+    asks = f"{through} needs {device}" if through else f"This line asks for {device}"
+    return error(ID, f"{asks}, and the target is {target.name}.", *fixes, *advice, device=device)
 
 
 def _flags_that_ask(device: str, command: Sequence[str], target: Target) -> Iterator[Fix]:
@@ -56,4 +70,7 @@ RULE = Rule(
     before="noise = torch.randn(x.shape).cuda()",
     after="noise = torch.randn(x.shape, device=x.device)",
     check=check,
+    check_source=check_source,
+    weighing=Weighing(yields_to_warnings=True),
+    patcher="torchdoctor.rules.patches.devices:follow_the_device",
 )

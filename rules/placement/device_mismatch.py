@@ -1,7 +1,9 @@
 from collections.abc import Iterator
 
 from torchdoctor.facts import Finding, Fix, Mismatch, Rule, Site, Trace
-from torchdoctor.rules.shared.findings import grouped, line_of, located, unless_caught
+from torchdoctor.facts.lines import grouped, located, made, used
+from torchdoctor.knowledge.backends import ACCELERATORS
+from torchdoctor.rules.shared.findings import line_of, unless_caught
 from torchdoctor.rules.shared.misplaced import misplaced
 
 ID = "device-mismatch"
@@ -27,11 +29,9 @@ def check(trace: Trace) -> Iterator[Finding]:
             fixes=(Fix("advice", advice),),
             raises=True,
         )
-        uses = [(mismatch.site, f"used with {mismatch.expected} here") for mismatch in group]
+        uses = [used(mismatch.site, f"used with {mismatch.expected} here") for mismatch in group]
         finding = unless_caught(finding, first.site, "RuntimeError")
-        yield located(
-            finding, (_cause(first), "left behind here"), *uses, (first.made, "made here")
-        )
+        yield located(finding, made(_cause(first), "left behind here"), *uses, made(first.made))
 
 
 def _cause(mismatch: Mismatch) -> Site:
@@ -88,5 +88,6 @@ RULE = Rule(
     before="self.table = torch.arange(64.0)",
     after='self.register_buffer("table", torch.arange(64.0), persistent=False)',
     check=check,
-    devices=("cuda", "mps"),
+    patcher="torchdoctor.rules.patches.mismatches:bring_together",
+    devices=ACCELERATORS,
 )

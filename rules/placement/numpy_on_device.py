@@ -1,24 +1,31 @@
 from collections.abc import Iterator
 
-from torchdoctor.facts import Finding, Fix, Rule, Target, Trace
-from torchdoctor.rules.shared.findings import grouped, line_of, located, unless_caught
+from torchdoctor.facts import Finding, Rule, Target, Trace
+from torchdoctor.facts.lines import grouped, located, used
+from torchdoctor.facts.scanned import Scanned
+from torchdoctor.knowledge.backends import ACCELERATORS
+from torchdoctor.rules.shared.findings import error, line_of, unless_caught
 
 ID = "numpy-on-device"
 
 
 def check(target: Target, trace: Trace) -> Iterator[Finding]:
     for use, *_ in grouped(trace.numpy_uses, lambda use: line_of(use.site)):
-        how = "NumPy is handed" if use.implicit else ".numpy() is called on"
-        finding = Finding(
-            ID,
-            "error",
-            "observed",
-            f"{how} a tensor that is on {target.device}, where NumPy cannot read it.",
-            evidence={"device": target.device},
-            fixes=(Fix("advice", "Copy it to the host first: tensor.detach().cpu().numpy()"),),
-            raises=True,
-        )
-        yield located(unless_caught(finding, use.site, "TypeError"), (use.site, "converted here"))
+        finding = unless_caught(unreadable(target.device, use.implicit), use.site, "TypeError")
+        yield located(finding, used(use.site, "converted here"))
+
+
+def check_source(target: Target, source: Scanned) -> Iterator[Finding]:
+    return source.findings(source.saw("numpy"), unreadable(target.device), "converted here")
+
+
+def unreadable(device: str, implicit: bool = False) -> Finding:
+    """`implicit` is through np.asarray or the like."""
+    how = "NumPy is handed" if implicit else ".numpy() is called on"
+    message = f"{how} a tensor that is on {device}, where NumPy cannot read it."
+    return error(
+        ID, message, "Copy it to the host first: tensor.detach().cpu().numpy()", device=device
+    )
 
 
 RULE = Rule(
@@ -29,5 +36,7 @@ RULE = Rule(
     before="scores = logits.detach().numpy()",
     after="scores = logits.detach().cpu().numpy()",
     check=check,
-    devices=("cuda", "mps"),
+    check_source=check_source,
+    patcher="torchdoctor.rules.patches.devices:copy_to_host",
+    devices=ACCELERATORS,
 )

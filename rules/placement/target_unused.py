@@ -2,7 +2,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from torchdoctor.facts import Finding, Rule, Target, Trace, seen
-from torchdoctor.rules.shared.findings import located, observed_error
+from torchdoctor.facts.lines import located, used
+from torchdoctor.knowledge.backends import ACCELERATORS
+from torchdoctor.rules.shared.findings import observed_error
 
 ID = "target-unused"
 
@@ -20,7 +22,7 @@ def check(target: Target, trace: Trace) -> Iterator[Finding]:
             "torch.accelerator.current_accelerator() finds whichever there is"
         )
         finding = replace(observed_error(ID, message, steps[0], advice), raises=False)
-        yield located(finding, (steps[0].site, "trained here"))
+        yield located(finding, used(steps[0].site, "trained here"))
 
 
 RULE = Rule(
@@ -30,6 +32,7 @@ RULE = Rule(
     before='device = "cuda" if torch.cuda.is_available() else "cpu"',
     after='device = torch.accelerator.current_accelerator(check_available=True) or "cpu"',
     check=check,
-    devices=("cuda", "mps"),
+    patcher="torchdoctor.rules.patches.devices:choose_mps_too",
+    devices=ACCELERATORS,
     needs_command=True,
 )

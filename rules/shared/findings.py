@@ -1,36 +1,14 @@
-"""Turns call stacks into a finding's location and related lines."""
+"""What the rules about a rehearsal do alike."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from torchdoctor.facts import Finding, Fix, Incident, Location, Related, Site
+from torchdoctor.facts import Confidence, Finding, Fix, Incident, Site
+from torchdoctor.facts.lines import grouped
 
-T = TypeVar("T")
 _Seen = TypeVar("_Seen", bound=Incident)
-_MOST_RELATED = 8
 _CATCHES_ALL = {"Exception", "BaseException"}
-
-
-def located(finding: Finding, *steps: tuple[Site, str]) -> Finding:
-    """The first site that has a line is the location, unless a later one is the user's own."""
-    blamed = [(site, note, frame) for site, note in steps if (frame := site.blamed)]
-    if not blamed:
-        return finding
-    main = next((step for step in blamed if step[2].user), blamed[0])
-    location = Location(main[2].file, main[2].line)
-    lines = {(location.file, location.line): ""}
-    for site, note, frame in (main, *blamed):
-        lines.setdefault((frame.file, frame.line), note)
-        lines.setdefault((site.frames[0].file, site.frames[0].line), note)
-    for site, _, _ in (main, *blamed):
-        for frame in site.by_package:
-            lines.setdefault((frame.file, frame.line), f"through {frame.package}")
-    callers = [frame for frame in main[0].frames if frame.user]
-    for frame in callers[1:3]:
-        lines.setdefault((frame.file, frame.line), "called from here")
-    related = [Related(file, line, note) for (file, line), note in lines.items()][1:]
-    return replace(finding, location=location, related=tuple(related[:_MOST_RELATED]))
 
 
 def unless_caught(finding: Finding, site: Site, *exceptions: str) -> Finding:
@@ -38,8 +16,9 @@ def unless_caught(finding: Finding, site: Site, *exceptions: str) -> Finding:
     caught = set(site.innermost.caught if site.innermost else ())
     if finding.severity != "error" or not caught & {*exceptions, *_CATCHES_ALL}:
         return finding
-    message = f"{finding.message} A try block catches the error; its handler was not rehearsed."
-    return replace(finding, severity="warning", confidence="suspected", message=message)
+    return finding.doubted(
+        f"{finding.message} A try block catches the error; its handler was not rehearsed."
+    )
 
 
 def line_of(*sites: Site) -> Hashable:
@@ -47,13 +26,6 @@ def line_of(*sites: Site) -> Hashable:
     known = [(frame, site.frames[0].package) for site in sites if (frame := site.blamed)]
     chosen = next((pair for pair in known if pair[0].user), known[0] if known else None)
     return chosen and (chosen[0].file, chosen[0].line, chosen[1])
-
-
-def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
-    groups: dict[Hashable, list[T]] = {}
-    for item in items:
-        groups.setdefault(key(item), []).append(item)
-    return list(groups.values())
 
 
 def distinct(incidents: Iterable[_Seen], by_cause: bool = False) -> list[_Seen]:
@@ -65,8 +37,24 @@ def distinct(incidents: Iterable[_Seen], by_cause: bool = False) -> list[_Seen]:
     return [first for first, *_ in grouped(incidents, line)]
 
 
-def observed_error(rule: str, message: str, incident: Incident, *advice: str) -> Finding:
-    fixes = tuple(Fix("advice", text) for text in advice)
+def error(
+    rule: str,
+    message: str,
+    *fixes: Fix | str | None,
+    confidence: Confidence = "observed",
+    **evidence: Any,
+) -> Finding:
+    """One whose claim is that a line raises. A plain text is a fix of the kind advice."""
     return Finding(
-        rule, "error", "observed", message, evidence=incident.evidence, fixes=fixes, raises=True
+        rule, "error", confidence, message, evidence=evidence, fixes=as_fixes(fixes), raises=True
     )
+
+
+def as_fixes(fixes: Iterable[Fix | str | None]) -> tuple[Fix, ...]:
+    """A plain text is advice, and None is left out."""
+    return tuple(Fix("advice", fix) if isinstance(fix, str) else fix for fix in fixes if fix)
+
+
+def observed_error(rule: str, message: str, incident: Incident, *fixes: Fix | str) -> Finding:
+    """With the incident as its evidence."""
+    return replace(error(rule, message, *fixes), evidence=incident.evidence)

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from torchdoctor.advice.commands import install_fix
 from torchdoctor.facts import Environment, Finding, Fix, Import, Skipped, Trace
+from torchdoctor.facts.lines import grouped
 from torchdoctor.knowledge import packages as index
 from torchdoctor.knowledge.companions import COMPANIONS
 
-from .findings import grouped
 from .usage import unless_unused
 
 NUMPY_ABI = r"_ARRAY_API|numpy\.dtype size changed|multiarray failed to import|using NumPy 1\.x"

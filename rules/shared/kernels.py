@@ -3,12 +3,18 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from torchdoctor.advice.commands import install_fix
+from torchdoctor.advice.general import (
+    FLOAT16_BEFORE_AMPERE,
+    MORE_ATTENTION,
+)
+from torchdoctor.advice.torch_builds import upgrade_fix
 from torchdoctor.facts import Environment, Finding, Fix, Target, Trace, seen
+from torchdoctor.facts.lines import grouped, located, made, used
 from torchdoctor.knowledge import kernels
 from torchdoctor.knowledge.arches import arch_name
+from torchdoctor.rules.shared.findings import error
 
-from .findings import distinct, grouped, line_of, located, observed_error, unless_caught
+from .findings import distinct, line_of, observed_error, unless_caught
 
 
 def missing_dtypes(
@@ -26,16 +32,7 @@ def missing_dtypes(
         fixes = [Fix("advice", f"Compute this in float32 on {target.kind}: cast with .float()")]
         arrivals = [kernels.first_with(target.kind, call, dtype, build.minor) for call in calls]
         if all(arrivals):
-            newest = max(filter(None, arrivals))
-            another = target.virtual or build is not environment.torch
-            fixes.append(
-                install_fix(
-                    f"Use torch {newest} or newer",
-                    environment,
-                    [f"torch>={newest}"],
-                    elsewhere=another,
-                )
-            )
+            fixes.append(upgrade_fix(environment, target, max(filter(None, arrivals))))
         sure = kernels.was_measured(build.minor)
         finding = Finding(
             rule,
@@ -49,18 +46,21 @@ def missing_dtypes(
         finding = unless_caught(finding, first.site, "RuntimeError", "NotImplementedError")
         yield located(
             finding,
-            (first.site, "called here"),
-            (first.made, f"made {dtype} here"),
-            *((i.site, "and here") for i in group),
+            used(first.site, "called here"),
+            made(first.made, f"made {dtype} here"),
+            *(used(i.site, "and here") for i in group),
         )
 
 
 def bfloat16_autocast(rule: str, target: Target, trace: Trace) -> Iterator[Finding]:
+    """On a GPU before Ampere, which refuses or emulates it."""
     gpu, build = target.gpu, target.torch
     if not (gpu and build and gpu.capability and gpu.capability < kernels.NATIVE_BFLOAT16):
         return
     uses = [
-        u for u in trace.autocasts if u.enabled and (u.device_type, u.dtype) == ("cuda", "bfloat16")
+        u
+        for u in trace.autocasts
+        if u.enabled and (u.device_type, u.dtype) == (target.kind, "bfloat16")
     ]
     refused = build.minor < kernels.EMULATES_BFLOAT16
     effect = (
@@ -75,13 +75,16 @@ def bfloat16_autocast(rule: str, target: Target, trace: Trace) -> Iterator[Findi
             "derived",
             f"{gpu.name} ({arch_name(gpu.capability)}) has no bfloat16, so {effect}.",
             evidence={"dtype": "bfloat16", "torch": build.version},
-            fixes=(Fix("advice", "Use float16 with a GradScaler on GPUs before sm_80"),),
+            fixes=(Fix("advice", FLOAT16_BEFORE_AMPERE),),
             raises=refused,
         )
-        yield located(unless_caught(finding, use.site, "RuntimeError"), (use.site, "entered here"))
+        yield located(
+            unless_caught(finding, use.site, "RuntimeError"), used(use.site, "entered here")
+        )
 
 
 def scaled_half_gradients(rule: str, trace: Trace) -> Iterator[Finding]:
+    """One finding, since one setting causes them all."""
     for incident in distinct(trace.saw(seen.ScalerHalf))[:1]:
         dtype = incident.dtype
         advice = "Keep the trained weights in float32, and let autocast do the casting"
@@ -89,10 +92,11 @@ def scaled_half_gradients(rule: str, trace: Trace) -> Iterator[Finding]:
         finding = observed_error(
             rule, f"GradScaler cannot unscale {dtype} gradients.", incident, advice, *more
         )
-        yield located(finding, (incident.site, "unscaled here"))
+        yield located(finding, used(incident.site, "unscaled here"))
 
 
 def attention_without_back_end(rule: str, target: Target, trace: Trace) -> Iterator[Finding]:
+    """The program has switched off every back end that could run it."""
     capability = target.gpu.capability if target.gpu else None
     for incident in distinct(trace.saw(seen.Attention) if capability else []):
         obstacles = {
@@ -105,36 +109,37 @@ def attention_without_back_end(rule: str, target: Target, trace: Trace) -> Itera
             message = (
                 f"No attention back end that is left on can run this on {target.name}: {reasons}."
             )
-            finding = observed_error(
-                rule,
-                message,
-                incident,
-                "Allow SDPBackend.MATH and EFFICIENT_ATTENTION too, so that torch can choose",
-            )
+            finding = observed_error(rule, message, incident, MORE_ATTENTION)
             finding = unless_caught(
                 replace(finding, confidence="derived"), incident.site, "RuntimeError"
             )
-            yield located(finding, (incident.site, "called here"))
+            yield located(finding, used(incident.site, "called here"))
 
 
 def half_ffts(rule: str, trace: Trace) -> Iterator[Finding]:
+    """Of a size that cuFFT refuses."""
     for incident in distinct(trace.saw(seen.HalfFft)):
         sizes = "x".join(map(str, incident.sizes)) or "not"
         message = (
             f"cuFFT takes float16 only where each size is a power of two, and this is {sizes}."
         )
-        finding = replace(
-            observed_error(rule, message, incident, "Cast the signal with .float()"),
+        finding = error(
+            rule,
+            message,
+            "Cast the signal with .float()",
             confidence="derived",
+            **incident.evidence,
         )
         yield located(
-            unless_caught(finding, incident.site, "RuntimeError"), (incident.site, "called here")
+            unless_caught(finding, incident.site, "RuntimeError"),
+            used(incident.site, "called here"),
         )
 
 
 def refused_fused_optimizers(
     rule: str, environment: Environment, target: Target, trace: Trace
 ) -> Iterator[Finding]:
+    """On a device that the judged torch does not yet take."""
     for incident in distinct(trace.saw(seen.FusedOptimizer)):
         device = incident.device
         first = kernels.FUSED_OPTIMIZERS.get(device)
@@ -148,12 +153,10 @@ def refused_fused_optimizers(
                 if device == target.kind
                 else "Move the model before the optimizer is made"
             )
-            finding = observed_error(rule, message, incident, advice)
-            another = target.virtual or target.torch is not environment.torch
-            upgrade = install_fix(
-                f"Use torch {first} or newer", environment, [f"torch>={first}"], elsewhere=another
+            upgrade = upgrade_fix(environment, target, first)
+            finding = error(
+                rule, message, advice, upgrade, confidence="derived", **incident.evidence
             )
-            finding = replace(finding, confidence="derived", fixes=(*finding.fixes, upgrade))
             yield located(
-                unless_caught(finding, incident.site, "RuntimeError"), (incident.site, "made here")
+                unless_caught(finding, incident.site, "RuntimeError"), made(incident.site)
             )

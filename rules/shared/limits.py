@@ -1,6 +1,7 @@
-"""Shared by the rules that read the table of MPS limits."""
+"""Shared by the rules that read a backend's table of limits."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 from packaging.version import Version
@@ -18,30 +19,74 @@ from torchdoctor.facts import (
     Trace,
     minor_of,
 )
+from torchdoctor.facts.scanned import Scanned
+from torchdoctor.facts.source import Sighting
 from torchdoctor.knowledge import mps_ops
+from torchdoctor.knowledge.backends import backend_of
 from torchdoctor.knowledge.mps_limits import Limit, limits
+
+_GRID_SAMPLE = "torch.nn.functional.grid_sample"
+# The conditions of the table that a call and its literal arguments can meet.
+_CALLS: dict[str | None, tuple[str, Mapping[str, Any]]] = {
+    "conv3d": ("torch.nn.Conv3d", {}),
+    "conv_transpose3d": ("torch.nn.ConvTranspose3d", {}),
+    "border_padding": (_GRID_SAMPLE, {"padding_mode": "border"}),
+    "bicubic": (_GRID_SAMPLE, {"mode": "bicubic"}),
+    "autocast": ("torch.autocast", {}),
+}
 
 
 def outside_tables(rule: str, target: Target) -> Skipped | None:
-    if target.torch and target.torch.minor >= mps_ops.versions()[0]:
-        return None
-    return Skipped(
-        rule, f"The MPS tables start at torch {mps_ops.versions()[0]}.", not target.present
-    )
+    """It blocks the verdict, unless a real step stands in for the tables."""
+    why = backend_of(target).beyond_tables(target)
+    return Skipped(rule, why, blocking=not target.present) if why else None
+
+
+def unscanned(rule: str, target: Target) -> Skipped | None:
+    """The scan knows only what the target's table of limits holds."""
+    if backend_of(target).limits(target):
+        return outside_tables(rule, target)
+    reason = f"The scan has no table of what {target.kind} lacks."
+    return outside_tables(rule, target) or Skipped(rule, reason, applies=False, cause="elsewhere")
 
 
 def judged_build(target: Target) -> TorchBuild:
+    """Of a target that is within the tables."""
     assert target.torch, "outside_tables comes first"
     return target.torch
 
 
 def limits_in_force(rule: str, target: Target) -> list[Limit]:
-    return [
-        limit for limit in limits(rule) if limit.holds(judged_build(target).minor, target.macos)
-    ]
+    """This rule's, of those that the target's backend lists."""
+    return [limit for limit in backend_of(target).limits(target) if limit.rule == rule]
+
+
+def watched_for(rule: str, target: Target) -> Iterator[str]:
+    """The dtypes and calls that can meet this rule's limits."""
+    for limit in limits_in_force(rule, target):
+        yield from (*limit.dtypes, *_CALLS.get(limit.condition, ())[:1])
+
+
+def limits_in_source(
+    rule: str, environment: Environment, target: Target, source: Scanned
+) -> Iterator[Finding | Skipped]:
+    """The calls that meet one of this rule's limits."""
+    if skipped := unscanned(rule, target):
+        yield skipped
+        return
+
+    def finding(limit: Limit, call: Sighting) -> Finding:
+        message, evidence = f"{limit.message}.", {"call": call.subject}
+        return limit_finding(limit, message, environment, target, evidence, [limit.advice])
+
+    for limit in (each for each in limits_in_force(rule, target) if each.condition in _CALLS):
+        name, arguments = _CALLS[limit.condition]
+        hits = (call for call in source.calls(name) if arguments.items() <= call.details.items())
+        yield from source.findings(hits, partial(finding, limit), "called here")
 
 
 def is_rehearsed_release(target: Target, trace: Trace) -> bool:
+    """Whether the judged torch is of the release that ran."""
     return judged_build(target).minor == TorchBuild(trace.torch).minor
 
 

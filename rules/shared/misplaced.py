@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from torchdoctor.facts import Finding, Incident, Trace, seen
+from torchdoctor.facts.lines import located, moved, used
 
-from .findings import distinct, located, observed_error, unless_caught
+from .findings import distinct, observed_error, unless_caught
 
 
 def misplaced(rule: str, trace: Trace) -> Iterator[Finding]:
@@ -28,5 +29,7 @@ def misplaced(rule: str, trace: Trace) -> Iterator[Finding]:
         finding = observed_error(rule, message.format_map(incident.evidence), incident, advice)
         finding = unless_caught(finding, incident.site, "RuntimeError")
         yield located(
-            finding, (incident.site, "needed here"), (incident.made, "put on its device here")
+            finding,
+            used(incident.site, "needed here"),
+            moved(incident.made, "put on its device here"),
         )

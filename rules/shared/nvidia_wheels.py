@@ -7,9 +7,8 @@ from packaging.version import Version
 
 from torchdoctor.advice.commands import install_fix, replace_fix
 from torchdoctor.facts import Environment, Finding, Fix, Package, Severity, Target
+from torchdoctor.facts.lines import grouped
 from torchdoctor.knowledge.nvidia_wheels import SHARING_FILES, library_of, pinned_by_torch
-
-from .findings import grouped
 
 ID = "cuda-library-mismatch"
 _LOADED_LATE = ("cudnn",)  # the others are linked when torch is imported

@@ -1,6 +1,7 @@
 """Maps an op that the CPU ran onto what MPS would do with it."""
 
-from torchdoctor.facts import OpUse, Site, TorchBuild
+from torchdoctor.facts import OpUse, Target, TorchBuild
+from torchdoctor.facts.lines import Step, made, used
 from torchdoctor.knowledge import mps_ops
 from torchdoctor.knowledge.torch_sources import (
     ABSENT,
@@ -39,6 +40,11 @@ _BYPASS_SVD = (
 )
 
 
+def has_op_table(target: Target) -> bool:
+    """Only MPS lacks ops that the CPU has."""
+    return target.kind == "mps"
+
+
 def status_on_mps(op: OpUse, build: TorchBuild) -> str:
     """A status character of the op table, or NOT_REACHED where MPS takes another path."""
     if op.base.startswith(_CPU_ONLY):
@@ -57,11 +63,11 @@ def status_on_mps(op: OpUse, build: TorchBuild) -> str:
     return status
 
 
-def story_of(op: OpUse) -> list[tuple[Site, str]]:
+def steps_of(op: OpUse) -> list[Step]:
     """A layer of torch's has no line of its own, so the line that created it is told too."""
-    steps = [(op.site, "called here")]
+    steps = [used(op.site, "called here")]
     if op.layer:
-        steps.append((op.layer.site, f"the {op.layer.kind} is created here"))
+        steps.append(made(op.layer.site, f"the {op.layer.kind} is created here"))
     return steps
 
 

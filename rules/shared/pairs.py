@@ -10,10 +10,10 @@ from packaging.version import Version
 
 from torchdoctor.advice.commands import install_fix, replace_fix
 from torchdoctor.facts import Change, Environment, Finding, Fix, Severity, Target, Trace
+from torchdoctor.facts.lines import grouped
 from torchdoctor.knowledge.companions import COMPANIONS
 from torchdoctor.knowledge.version_pairs import Pair, pairs
 
-from .findings import grouped
 from .usage import is_another_torch, is_beside_the_point, judged_versions, unless_unused
 
 
@@ -63,13 +63,19 @@ def _breaks_import(pair: Pair) -> bool:
 
 
 def pair_finding(
-    pair: Pair, versions: Mapping[str, Version], environment: Environment, target: Target
+    pair: Pair,
+    versions: Mapping[str, Version],
+    environment: Environment,
+    target: Target,
+    quoting: bool = True,
 ) -> Finding:
+    """`quoting` gives the row's symptom, which a log has already."""
+    symptom = f": {pair.symptom.rstrip('.')}" if quoting else ""
     found = {name: str(versions.get(name, allowed)) for name, allowed in pair.when.items()}
     where = f" on {pair.device}" if pair.device else ""
     message = (
         f"{' with '.join(f'{name} {version}' for name, version in found.items())} is known to "
-        f"fail{where} ({pair.breaks}): {pair.symptom.rstrip('.')}."
+        f"fail{where} ({pair.breaks}){symptom}."
     )
     severity: Severity = "error" if pair.essential and pair.verified else "warning"
     lesser = severity == "warning" or pair.package == "torch"

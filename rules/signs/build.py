@@ -7,22 +7,20 @@ from dataclasses import replace
 from packaging.version import Version
 
 from torchdoctor.advice.commands import install_fix
+from torchdoctor.advice.general import (
+    FOLLOW_AN_INPUT,
+)
 from torchdoctor.facts import Finding
-from torchdoctor.knowledge.error_messages import fix_for
+from torchdoctor.facts.sign import LogContext, Signs
 from torchdoctor.rules.build.cuda_not_built import ON_A_MAC, USE_MPS
 from torchdoctor.rules.build.mps_unavailable import NATIVE_PYTHON, NO_SANDBOX
 from torchdoctor.rules.shared.imports import NUMPY_ABI
 
-from ._fixes import build_fix, fixes_of_import
+from .causes import cause, guess, ran_without
 from .driver import absent_gpu
-from .sign import LogContext, Signs, cause, doubted, guess
+from .fixes import HARDCODED, build_fix, fixes_of_import
 
 SIGNS = Signs()
-_HARDCODED = cause(
-    "device-hardcoded",
-    "The code names CUDA, on a machine where it was meant to use another device.",
-    fix_for("device-hardcoded"),
-)
 
 
 @SIGNS.on(r"No module named '?torch(?![\w.])|requires the PyTorch library but it was not found")
@@ -60,31 +58,30 @@ SIGNS.means(
     r"|Cannot (?:get|initialize) .{0,40}without ATen_?cuda|package doesn't have NCCL built in"
 )
 def _without_cuda(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
-    environment, hardcoded = case.environment, _HARDCODED
+    environment, hardcoded = case.environment, HARDCODED
     if case.says("NCCL"):
         yield cause(
             "device-hardcoded",
             "The code names the back end nccl, which only Linux builds with CUDA have.",
             'Pass backend="gloo" to init_process_group, or train in one process',
         )
-        return
-    if environment.platform.is_mac:
+    elif ran_without(case, "cuda"):
+        yield hardcoded
+    elif environment.platform.is_mac:
         on_mac = cause("cuda-not-built", ON_A_MAC, USE_MPS)
         # A program that was already on MPS has one line that is not.
         if case.ran(r"\.cuda\(|torch\.cuda\.\w+Tensor") or case.mentions(r"(?i)device\W+mps"):
-            yield from (hardcoded, doubted(on_mac))
+            yield from (hardcoded, on_mac.doubted())
         else:
-            yield from (on_mac, doubted(hardcoded))
-        return
-    message = "CUDA was asked for, and this torch is built without it."
-    mac = (
-        ()
-        if environment.platform.system
-        else (replace(USE_MPS, title="On a Mac, train on torch.device('mps')"),)
-    )
-    yield cause("cuda-not-built", message, build_fix(case), *mac, packages=("torch",))
-    if not environment.gpus:
-        yield doubted(hardcoded)
+            yield from (on_mac, hardcoded.doubted())
+    else:
+        fixes = [build_fix(case)]
+        if not environment.platform.system:
+            fixes.append(replace(USE_MPS, title="On a Mac, train on torch.device('mps')"))
+        message = "CUDA was asked for, and this torch is built without it."
+        yield cause("cuda-not-built", message, *fixes, packages=("torch",))
+        if not environment.gpus:
+            yield hardcoded.doubted()
 
 
 @SIGNS.on(r"Attempting to deserialize object on (?:a )?(?:CUDA|MPS) device but")
@@ -112,7 +109,7 @@ def _no_cuda(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
     build, count = case.environment.torch, case.says(r"device_?count\(\): ([1-9])")
     if count and case.says(r"is_?available\(\): True"):
         message = f"A GPU is asked for that is not among the {count[1]} that torch finds."
-        yield cause("device-ordinal", message, fix_for("device-ordinal"))
+        yield cause("device-ordinal", message, "Use a GPU index that exists")
     elif case.environment.platform.is_mac:
         yield cause("cuda-not-built", ON_A_MAC, USE_MPS)
     elif build and build.verified and not (build.cuda or build.hip):
@@ -121,7 +118,7 @@ def _no_cuda(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
     else:
         if not (build and (build.cuda or build.hip)):
             yield _cpu_build(case)
-        yield doubted(absent_gpu(case))
+        yield absent_gpu(case).doubted()
         message = "The NVIDIA driver is older than this torch's CUDA needs."
         yield guess("driver-too-old", message, "Update the NVIDIA driver")
 
@@ -154,15 +151,15 @@ def _macos_too_old(case: LogContext, found: re.Match[str]) -> Iterator[Finding]:
 )
 def _without_mps(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
     elsewhere = "MPS exists only on a Mac, and the code names it."
-    hardcoded = cause("device-hardcoded", elsewhere, fix_for("device-hardcoded"))
-    if case.environment.platform.system in ("Linux", "Windows"):
+    hardcoded = cause("device-hardcoded", elsewhere, FOLLOW_AN_INPUT)
+    if ran_without(case, "mps") or case.environment.platform.system in ("Linux", "Windows"):
         yield hardcoded
         yield guess("mps-unavailable", "This machine is not a Mac.", "Train on cuda or cpu here")
         return
     fix = install_fix("Install PyPI's Mac build", case.environment, ["torch>=2"], elsewhere=True)
     yield cause("mps-unavailable", "This torch is built without MPS.", fix, NATIVE_PYTHON)
     if not case.complaint.calls:
-        yield doubted(hardcoded)
+        yield hardcoded.doubted()
 
 
 @SIGNS.on(
@@ -190,4 +187,4 @@ def _numpy_abi(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
     else:
         message = "torch or another library is compiled for NumPy 1, and NumPy 2 is installed."
         finding = cause("numpy-abi", message, *fixes_of_import(case, "numpy-abi", "numpy"))
-        yield doubted(finding) if case.says("infer dtype") else finding
+        yield finding.doubted() if case.says("infer dtype") else finding

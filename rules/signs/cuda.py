@@ -4,15 +4,19 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from torchdoctor.advice.general import (
+    FLOAT16_BEFORE_AMPERE,
+)
 from torchdoctor.facts import Finding, Fix
+from torchdoctor.facts.sign import LogContext, Signs
 from torchdoctor.knowledge import arches
 from torchdoctor.knowledge.libraries import EXTENSIONS
 from torchdoctor.rules.cuda.cuda_arch_missing import borrowed_kernels
 from torchdoctor.rules.cuda.cuda_library_mismatch import OWN_WHEELS
 
-from ._fixes import CLEAR_PATH, build_fix, extension_fault, on_cuda
+from .causes import cause, guess, on
+from .fixes import CLEAR_PATH, build_fix, extension_fault
 from .memory import exhausted
-from .sign import LogContext, Signs, cause, doubted, guess
 
 SIGNS = Signs()
 KERNEL_FAILED = r"(?i)kernel image|cublas|cudnn|CUDA error|HIP error|nvrtc|find an engine"
@@ -25,11 +29,11 @@ KERNEL_FAILED = r"(?i)kernel image|cublas|cudnn|CUDA error|HIP error|nvrtc|find 
     leads_to=KERNEL_FAILED,
 )
 def _warned_of_the_arch(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
-    yield no_kernels(case)
+    yield _no_kernels(case)
 
 
-def no_kernels(case: LogContext) -> Finding:
-    gpu, build = on_cuda(case).gpu, case.environment.torch
+def _no_kernels(case: LogContext) -> Finding:
+    gpu, build = on(case, "cuda").gpu, case.environment.torch
     fixes: list[Fix | str]
     if gpu and (gpu.capability or gpu.gfx):
         arch = gpu.gfx or (gpu.capability and arches.arch_name(gpu.capability))
@@ -54,7 +58,7 @@ def no_kernels(case: LogContext) -> Finding:
     r"|invalid value for --gpu-architecture"
 )
 def _no_kernel_image(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
-    gpu, build = on_cuda(case).gpu, case.environment.torch
+    gpu, build = on(case, "cuda").gpu, case.environment.torch
     served = (
         gpu
         and gpu.capability
@@ -68,7 +72,7 @@ def _no_kernel_image(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
         arch = "Compile it with TORCH_CUDA_ARCH_LIST set to this GPU's capability"
         yield replace(fault, message=message, fixes=(*fault.fixes, Fix("advice", arch)))
     if not served:
-        yield doubted(no_kernels(case)) if extension else no_kernels(case)
+        yield _no_kernels(case).doubted() if extension else _no_kernels(case)
 
 
 SIGNS.means(
@@ -122,12 +126,11 @@ def _library_failed(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
     if case.mentions(r"Assertion .{0,200} failed\.|device-side assert triggered"):
         return  # a bad index has stopped the GPU, and every later call fails
     if case.says("CUDA_?R_?16BF") and case.says("NOT_?SUPPORTED"):
-        advice = "Use float16 with a GradScaler on GPUs before sm_80"
-        yield guess("dtype-unsupported", "This GPU has no bfloat16.", advice)
+        yield guess("dtype-unsupported", "This GPU has no bfloat16.", FLOAT16_BEFORE_AMPERE)
     message = "The CUDA library that was loaded is not the one that torch was built for."
     mismatch = guess("cuda-library-mismatch", message, CLEAR_PATH, OWN_WHEELS, packages=("torch",))
-    memory = doubted(exhausted(case), "The GPU had no memory left for the library's workspace.")
-    arch = doubted(no_kernels(case))
+    memory = exhausted(case).doubted("The GPU had no memory left for the library's workspace.")
+    arch = _no_kernels(case).doubted()
     if case.says("valid cuDNN algorithm|STATUS_?INTERNAL"):
         yield from (memory, mismatch, arch)
     else:

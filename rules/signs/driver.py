@@ -2,23 +2,24 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 
 from packaging.version import Version
 
-from torchdoctor.facts import DeviceRequest, Finding, Fix
+from torchdoctor.facts import Finding, Fix
+from torchdoctor.facts.sign import LogContext, Signs
 from torchdoctor.knowledge import gpus
 from torchdoctor.rules.cuda import device_ordinal
 from torchdoctor.rules.cuda.device_ordinal import GRANT_ACCESS, SEE_HOLDER, driver_advice
 
-from ._fixes import CLEAR_PATH, build_fix, on_cuda
-from .sign import LogContext, Signs, cause, doubted, guess
+from .causes import cause, guess, ran_without
+from .fixes import CLEAR_PATH, HARDCODED, build_fix
 
 SIGNS = Signs()
 _NO_CUDA = r"(?i)cuda|\bGPUs?\b|NVIDIA|not implemented for 'Half'"
 
 
 def absent_gpu(case: LogContext) -> Finding:
+    """With every reason why torch may find none."""
     return cause(
         "device-ordinal",
         "torch finds no GPU that it may use.",
@@ -46,7 +47,7 @@ def _old_driver(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
         remove = "Remove the cuda-compat package from the image"
         yield cause("driver-too-old", message, "Update the NVIDIA driver", remove)
         updated = "The driver was updated under the running system."
-        yield guess("device-ordinal", updated, driver_advice("version mismatch"))
+        yield guess("device-ordinal", updated, device_ordinal.REBOOT)
         return
     found, newer = environment.driver, ""
     if found and not case.says(r"toolchain|\.version|newer"):
@@ -73,7 +74,7 @@ def _old_driver(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
 )
 def _two_drivers(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
     message = "The driver's kernel module and the libcuda that was loaded are of two versions."
-    yield cause("driver-too-old", message, driver_advice("version mismatch"))
+    yield cause("driver-too-old", message, device_ordinal.REBOOT)
     shadow = "A libcuda from a cuda-compat folder shadows the driver's."
     yield guess("cuda-library-mismatch", shadow, CLEAR_PATH)
 
@@ -85,10 +86,8 @@ def _two_drivers(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
     r"|device_?id cuda:\d+ is out of range|Device \d+ is not (?:recognized|available)"
 )
 def _no_such_gpu(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
-    target = replace(on_cuda(case), virtual=True)
-    request = DeviceRequest("cuda:1", case.complaint.site)
-    fixes: list[Fix | str] = [
-        *case.asked(device_ordinal.RULE, target, device_requests=(request,))[0].fixes,
+    fixes = [
+        device_ordinal.TEST_THE_COUNT,
         "Count from 0 among the GPUs that CUDA_VISIBLE_DEVICES leaves",
     ]
     if case.complaint.rank or case.says("Duplicate") or case.ran("(?i)local_rank"):
@@ -114,7 +113,7 @@ SIGNS.means(
 
 @SIGNS.on(r"CUDA (?:runtime )?error(?: \(\d+\) )?: unknown error")
 def _unknown(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
-    yield doubted(absent_gpu(case), "The driver does not answer, as after a suspend or an update.")
+    yield absent_gpu(case).doubted("The driver does not answer, as after a suspend or an update.")
     yield guess("driver-too-old", "The driver does not suit this CUDA.", "Update the NVIDIA driver")
 
 
@@ -133,6 +132,9 @@ SIGNS.means(
 )
 def _no_gpu(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
     if case.says("out of memory"):
+        return
+    if ran_without(case, "cuda"):
+        yield HARDCODED
         return
     yield absent_gpu(case)
     if case.says(r"Found no|No \w+ GPUs") and not case.environment.gpus:

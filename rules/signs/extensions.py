@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterator
 
 from torchdoctor.facts import Finding, Fix
+from torchdoctor.facts.sign import LogContext, Signs
 
-from ._fixes import companion_fault, extension_fault
+from .causes import cause
+from .fixes import companion_fault, extension_fault
 from .native import owner_of
-from .sign import LogContext, Signs, cause
 
 SIGNS = Signs()
 _EXTENSION_WORDS = {

@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterator
 
 from torchdoctor.facts import Finding
+from torchdoctor.facts.sign import LogContext, Signs
 from torchdoctor.knowledge.companions import COMPANIONS
 from torchdoctor.knowledge.libraries import EXTENSIONS, distribution_of, is_ml
 
-from ._fixes import companion_fault, extension_fault, fixes_of_import, reinstall_torch
-from .sign import LogContext, Signs, cause, doubted, guess
+from .causes import cause, guess
+from .fixes import companion_fault, extension_fault, fixes_of_import, reinstall_torch
 
 SIGNS = Signs()
 _OF_THE_CODE = "Attribute|Import|Name|Type|Value|Runtime|Assertion|Syntax|System"
@@ -32,7 +33,7 @@ def _on_import(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
         message = "torch is installed, but importing it fails."
         yield cause("torch-import-fails", message, *reinstall_torch(case), packages=("torch",))
     elif name in COMPANIONS:
-        yield doubted(companion_fault(case, name))
+        yield companion_fault(case, name).doubted()
     elif name:
         other = next((p for p in case.packages if p != name and p not in loading[:-1]), None)
         names = (name, other) if other else (name,)

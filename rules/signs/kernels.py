@@ -7,25 +7,26 @@ from dataclasses import replace
 from packaging.version import Version
 
 from torchdoctor.advice.commands import install_fix
+from torchdoctor.advice.general import (
+    FLOAT16_BEFORE_AMPERE,
+    MORE_ATTENTION,
+    ON_THE_CPU,
+)
 from torchdoctor.facts import Finding, Fix, seen
+from torchdoctor.facts.sign import LogContext, Signs
 from torchdoctor.knowledge import kernels
-from torchdoctor.knowledge.error_messages import fix_for
 from torchdoctor.rules.model import autocast_unsupported, dtype_unsupported, op_limit
 
-from ._fixes import on_cuda
-from .sign import LogContext, Signs, cause, guess
+from .causes import as_if, cause, guess
 
 SIGNS = Signs()
 _DTYPE = "dtype-unsupported"
-_BEFORE_AMPERE = "Use float16 with a GradScaler on GPUs before sm_80"
 
 
 @SIGNS.on(r"Attempting to unscale FP16|non_?finite_?check_?and_?unscale.{0,40}BFloat16")
 def _scaled_half(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
     dtype = "bfloat16" if case.says("BFloat16") else "float16"
-    yield replace(case, target=on_cuda(case)).incident(
-        dtype_unsupported.RULE, seen.ScalerHalf(dtype=dtype)
-    )
+    yield as_if(case, dtype_unsupported.RULE, seen.ScalerHalf(dtype=dtype), "cuda")
 
 
 @SIGNS.on(r"(?<![\w.])([\w.]{1,60})\"? not implemented for '(\w{1,30})'")
@@ -51,15 +52,13 @@ def _no_kernel_for_dtype(case: LogContext, found: re.Match[str]) -> Iterator[Fin
 
 @SIGNS.on(r"are unsafe to autocast")
 def _banned(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
-    yield replace(case, target=on_cuda(case)).incident(
-        autocast_unsupported.RULE, seen.AutocastBan()
-    )
+    yield as_if(case, autocast_unsupported.RULE, seen.AutocastBan(), "cuda")
 
 
 @SIGNS.on(r"cuFFT only supports .{0,60}powers of two(?:.{0,90}size of ?\[([\d, ]{1,40})\])?")
 def _half_fft(case: LogContext, found: re.Match[str]) -> Iterator[Finding]:
     sizes = tuple(map(int, re.findall(r"\d+", found[1] or "")))
-    finding = replace(case, target=on_cuda(case)).incident(op_limit.RULE, seen.HalfFft(sizes=sizes))
+    finding = as_if(case, op_limit.RULE, seen.HalfFft(sizes=sizes), "cuda")
     yield replace(finding, confidence="observed")
 
 
@@ -79,7 +78,7 @@ SIGNS.means(
     r"|does not support bfloat16|setup doesn't support bf16|bfloat16 is only supported on GPUs"
     r"|Feature '\S{0,30}bf16' requires|bf16 mixed precision requires"
     r"|bf16 is only supported on A100",
-    cause(_DTYPE, "This device has no bfloat16.", _BEFORE_AMPERE),
+    cause(_DTYPE, "This device has no bfloat16.", FLOAT16_BEFORE_AMPERE),
 )
 SIGNS.means(
     r"value cannot be converted to type (?:at|c10)::Half without overflow",
@@ -109,7 +108,7 @@ SIGNS.means(
     cause(
         "op-limit",
         "No attention back end that is left on can run this on this GPU, with these arguments.",
-        "Allow SDPBackend.MATH and EFFICIENT_ATTENTION too, so that torch can choose",
+        MORE_ATTENTION,
         'With Hugging Face, pass attn_implementation="sdpa" or "eager"',
     ),
 )
@@ -158,7 +157,7 @@ SIGNS.means(
     cause(
         "autocast-unsupported",
         "This torch has no autocast for this device and dtype.",
-        fix_for("autocast-unsupported"),
+        "Enter contextlib.nullcontext() in place of autocast on this device",
     ),
 )
 SIGNS.means(
@@ -181,5 +180,5 @@ def _no_backend(case: LogContext, found: re.Match[str]) -> Iterator[Finding]:
     elif backend != "Meta":
         message = f"{op} has no kernel for the back end {backend}."
         dense = ["Use dense tensors: .to_dense()"] * ("Sparse" in backend)
-        cpu = [fix_for("op-unsupported")] * ("CPU" not in backend)
+        cpu = [ON_THE_CPU] * ("CPU" not in backend)
         yield cause("op-unsupported", message, *cpu, *dense, "Use another op for this step")

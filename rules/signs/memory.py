@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 
 from torchdoctor.facts import Finding, Fix
+from torchdoctor.facts.sign import LogContext, Signs
 
-from .sign import LogContext, Signs, cause, guess
+from .causes import cause, guess
 
 ID = "out-of-memory"
 SIGNS = Signs()
@@ -20,6 +21,7 @@ KILLED = guess(
 
 
 def exhausted(case: LogContext) -> Finding:
+    """The sizes in the message tell which fix comes first."""
     total = _bytes(case, rf"total capac\w+ of {_SIZE}", rf"{_SIZE} total capacity")
     wanted = _bytes(case, rf"Tried to allocate {_SIZE}", rf"Invalid buffer size: {_SIZE}")
     free = _bytes(case, rf"{_SIZE} (?:is )?free")

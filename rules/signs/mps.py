@@ -6,16 +6,18 @@ from dataclasses import replace
 
 from packaging.version import Version
 
-from torchdoctor.advice.torch_builds import mps_release_fix
-from torchdoctor.facts import Finding, Fix, OpUse, Target, TorchBuild
+from torchdoctor.advice.general import (
+    ON_THE_CPU,
+)
+from torchdoctor.facts import Finding, Fix, TorchBuild
+from torchdoctor.facts.sign import LogContext, Signs
 from torchdoctor.knowledge import mps_limits, mps_ops
-from torchdoctor.knowledge.error_messages import FALLBACK_FIX, fix_for
 from torchdoctor.knowledge.mps_limits import Limit
 from torchdoctor.rules.build.mps_unavailable import NATIVE_PYTHON
 from torchdoctor.rules.model import op_unsupported
 from torchdoctor.rules.shared.limits import limit_finding
 
-from .sign import LogContext, Signs, cause, guess
+from .causes import cause, guess, on
 
 SIGNS = Signs()
 _RULES = ("dtype-unsupported", "op-limit", "autocast-unsupported")
@@ -56,12 +58,8 @@ LIMITS = {
 }
 
 
-def _on_mps(case: LogContext) -> Target:
-    return replace(case.target, kind="mps", name="mps")
-
-
 def _limit(case: LogContext, rows: list[Limit]) -> Iterator[Finding]:
-    target, minor = _on_mps(case), case.minor
+    target, minor = on(case, "mps"), case.minor
     fitting = (row for row in rows if minor and row.holds(minor, target.macos or Version("0")))
     row = next(fitting, rows[0])
     if not (minor and row.holds(minor, Version("0"))):  # the message itself tells the release
@@ -93,47 +91,39 @@ for _pattern, _ids in LIMITS.items():
 
 @SIGNS.on(r"The operator '?([\w:.]{1,99})'? is not current(?:ly)? implemented for the MPS device")
 def _missing_op(case: LogContext, found: re.Match[str]) -> Iterator[Finding]:
-    target, name = _on_mps(case), found[1].removeprefix("aten::")
+    target, name = on(case, "mps"), found[1].removeprefix("aten::")
     # Markdown may have eaten the underscores around a name.
     spellings = (name, f"_{name}", f"{name}_", re.sub(r"^(\w+)", r"__\1__", name))
-    oldest = mps_ops.versions()[0]
     name = next((n for n in spellings if n in mps_ops.overloads(n.partition(".")[0])), name)
     call = name.partition(".")[0].strip("_")
-    if case.minor and case.minor >= oldest:
-        op = OpUse(name, call, case.complaint.site)
-        judged = [f for f in case.asked(op_unsupported.RULE, target, ops=(op,)) if f.raises]
-        if judged:
-            yield replace(judged[0], confidence="observed")
-            return
-    fixes: list[Fix | str] = [FALLBACK_FIX, f"Run {call} on CPU tensors, and move the result back"]
-    if first := mps_ops.first_native(name, case.minor or Version("0")):
-        fixes.insert(0, mps_release_fix(case.environment, target, first, "has the kernel"))
-    finding = cause("op-unsupported", f"MPS has no kernel for {found[1]} in this torch.", *fixes)
-    yield replace(finding, evidence={"op": found[1]})
+    first = mps_ops.first_native(name, case.minor or Version("0"))
+    op = (
+        f"aten::{mps_ops.error_name(name)}"
+        if mps_ops.overloads(name.partition(".")[0])
+        else found[1]
+    )
+    finding = op_unsupported.no_kernel(case.environment, target, op, call, first)
+    yield replace(finding, confidence="observed")
 
 
 @SIGNS.on(r"derivative for (?:aten::)?(\w{1,99}) is not implemented")
 def _no_derivative(case: LogContext, found: re.Match[str]) -> Iterator[Finding]:
     if re.fullmatch(r"(?:mps_?)?linear_?backward", found[1]):
-        first = mps_ops.linear_double_backward_from()
-        message = f"MPS has no second derivative of Linear before torch {first}."
-        fix = mps_release_fix(case.environment, _on_mps(case), first, "has it")
-        yield cause("op-unsupported", message, fix, fix_for("op-unsupported"))
+        finding = op_unsupported.no_second_derivative(case.environment, on(case, "mps"))
+        yield cause(finding.rule, finding.message, *finding.fixes, ON_THE_CPU)
     elif re.search("attention", found[1]):
         message = "The fused attention kernels have no second derivative."
         yield cause("op-unsupported", message, "Run it under sdpa_kernel(SDPBackend.MATH)")
     elif re.search("mps|cudnn|backward", found[1]):
         message = f"This device's {found[1]} has no derivative."
-        yield cause("op-unsupported", message, fix_for("op-unsupported"))
+        yield cause("op-unsupported", message, ON_THE_CPU)
 
 
 @SIGNS.on(
     r"'([\w:.]{1,99})' is not currently supported on the MPS backend and will fall", loud=True
 )
 def _fell_back(case: LogContext, found: re.Match[str]) -> Iterator[Finding]:
-    yield Finding(
-        "op-unsupported", "note", "observed", f"{found[1]} runs on the CPU, which is slower."
-    )
+    yield replace(op_unsupported.falls_back(found[1], case.target), confidence="observed")
 
 
 @SIGNS.on(
@@ -161,7 +151,10 @@ def _other_limit(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
         r"|element type|data ?type"
     )
     limit = cause(
-        "op-limit", "MPS has this op, but not for these arguments.", fix_for("op-limit"), *update
+        "op-limit",
+        "MPS has this op, but not for these arguments.",
+        "Change the arguments that the message names, or run this step on the CPU",
+        *update,
     )
     if dtype is None:
         yield limit
@@ -169,10 +162,10 @@ def _other_limit(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
     yield cause(
         "dtype-unsupported",
         "MPS does not take this dtype here.",
-        fix_for("dtype-unsupported"),
+        "Cast the tensor to float32 before it reaches the device",
         *update,
     )
-    yield guess("op-limit", "Only this op refuses it.", "Run this step on the CPU")
+    yield guess("op-limit", "Only this op refuses it.", ON_THE_CPU)
 
 
 @SIGNS.on(r"view size is not compatible with input tensor's size and stride")

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 
 from torchdoctor.advice.commands import install_fix
 from torchdoctor.facts import Finding
+from torchdoctor.facts.sign import LogContext, Signs
 from torchdoctor.knowledge.libraries import distribution_of, is_known, is_ml
 from torchdoctor.rules.shared.pairs import pair_fixes
 
-from ._fixes import fixes_of_import
+from .causes import cause, guess
+from .fixes import fixes_of_import
 from .pairs import showing
-from .sign import LogContext, Signs, cause, doubted, guess
 
 SIGNS = Signs()
 _BAD, _DECLARED = "known-bad-version", "requirement-conflict"
@@ -74,7 +75,7 @@ def _missing_name(case: LogContext, found: re.Match[str]) -> Iterator[Finding]:
         )
         advice = f"Use the {provider} that the code was written for, or change the code"
         finding = cause(_BAD, message, *tabled, advice)
-        yield finding if tabled else doubted(finding)
+        yield finding if tabled else finding.doubted()
     else:
         message = (
             f"{importer} wants a name that this {provider} lacks: the two are of different ages."

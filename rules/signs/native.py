@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from packaging.version import Version
 
 from torchdoctor.facts import Finding, Fix
+from torchdoctor.facts.sign import LogContext, Signs
 from torchdoctor.knowledge import companions
 from torchdoctor.knowledge.libraries import EXTENSIONS, distribution_of, is_known
 from torchdoctor.knowledge.nvidia_wheels import SHARING_FILES
@@ -13,8 +14,8 @@ from torchdoctor.rules.build.mps_unavailable import NATIVE_PYTHON
 from torchdoctor.rules.cuda.cuda_library_mismatch import OWN_WHEELS
 from torchdoctor.rules.shared.cupy_onnx import cupy_for
 
-from ._fixes import CLEAR_PATH, companion_fault, extension_fault, reinstall_torch
-from .sign import LogContext, Signs, cause, doubted
+from .causes import cause
+from .fixes import CLEAR_PATH, companion_fault, extension_fault, reinstall_torch
 
 SIGNS = Signs()
 _COMPANIONS = (*companions.COMPANIONS, "torchtext")
@@ -135,4 +136,4 @@ def _torch_fails(case: LogContext) -> Iterator[Finding]:
         )
     message = f"torch finds no {name}, or another than the one that it was built with."
     yield cause(rule, message, *remedies, packages=("torch",))
-    yield doubted(broken, "torch's own files are incomplete.")
+    yield broken.doubted("torch's own files are incomplete.")

@@ -7,12 +7,11 @@ from enum import IntEnum
 from packaging.specifiers import SpecifierSet
 
 from torchdoctor.facts import Finding
+from torchdoctor.facts.sign import LogContext
 from torchdoctor.knowledge.symptoms import pairs_showing, squeezed
 from torchdoctor.knowledge.version_pairs import Pair
 from torchdoctor.rules.shared.pairs import pair_finding
 from torchdoctor.rules.shared.usage import judged_versions
-
-from .sign import LogContext, doubted
 
 _MOST = 3
 # Words that any program can raise say nothing without the package's frame or version.
@@ -32,11 +31,31 @@ class Support(IntEnum):
 
 
 def showing(case: LogContext) -> list[Pair]:
+    """The rows whose symptom this is, whatever the versions."""
     code = " ".join(f"{call.function} {call.code}" for call in case.complaint.calls)
     return pairs_showing(case.said, code)
 
 
-def pair_causes(case: LogContext) -> tuple[Support, list[Finding]]:
+def with_pairs(causes: list[Finding], case: LogContext) -> list[Finding]:
+    """Weighs the rows that the error shows against the causes that a sign gave."""
+    support, rows = _pair_causes(case)
+    if not (rows and causes):
+        return causes or rows
+    first, row = causes[0], rows[0]
+    placed, sure = support > Support.WORDS, first.confidence != "suspected"
+    if first.rule == row.rule and sure and not (placed and row.confidence != "suspected"):
+        known = {fix.command for fix in first.fixes if fix.command}
+        more = [fix for fix in row.fixes if fix.command not in known and len(rows) == 1]
+        return [replace(first, fixes=(*first.fixes, *more)), *causes[1:]]
+    # A fault of the model stays first, since the row only tells who wrote it.
+    if first.rule in ("dtype-unsupported", "op-unsupported"):
+        return [first, *rows]
+    if first.rule == "torch-import-fails":  # reinstalling would not cure what the row knows
+        first = replace(first, fixes=row.fixes)
+    return rows if first.rule == row.rule else [*rows, first]
+
+
+def _pair_causes(case: LogContext) -> tuple[Support, list[Finding]]:
     """The rows with the best support, the one whose package is deepest in the traceback first."""
     rated = [(_support(pair, case), pair) for pair in showing(case)]
     best = max((support for support, _ in rated), default=Support.NONE)
@@ -46,11 +65,10 @@ def pair_causes(case: LogContext) -> tuple[Support, list[Finding]]:
     findings: list[Finding] = []
     for pair in chosen[:_MOST]:
         versions = judged_versions(case.environment, case.target)
-        found = pair_finding(pair, versions, case.environment, case.target)
-        message = found.message.partition(f": {pair.symptom.rstrip('.')}")[0] + "."
-        found = replace(found, message=message, severity="error", confidence="derived")
+        found = pair_finding(pair, versions, case.environment, case.target, quoting=False)
+        found = replace(found, severity="error", confidence="derived")
         sure = pair.verified and not findings and (best > Support.WORDS or len(chosen) == 1)
-        findings.append(found if sure else doubted(found))
+        findings.append(found if sure else found.doubted())
     return best, findings
 
 

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from torchdoctor.facts import Finding, Fix, seen
+from torchdoctor.facts.log import Log
+from torchdoctor.facts.sign import LogContext, Signs
 from torchdoctor.rules.parallel import (
     ddp_unused_parameters,
     gather_loss_not_scalar,
@@ -14,7 +16,7 @@ from torchdoctor.rules.parallel import (
     wrapper_hides_attribute,
 )
 
-from .sign import LogContext, Signs, cause, doubted, guess
+from .causes import as_if, cause, guess
 
 SIGNS = Signs()
 _SEVERAL_GPUS = r"(?<!Distributed)DataParallel|data_parallel|gather along dimension 0|in replica \d"
@@ -24,8 +26,10 @@ _SAME_EVERYWHERE = "Give every node the same packages, code and configuration"
 @SIGNS.on(r"'((?:MM)?(?:Distributed)?DataParallel)' object has no attribute '(\w{1,80})'")
 def _hidden(case: LogContext, found: re.Match[str]) -> Iterator[Finding]:
     if not found[2].startswith("_"):  # torch's own, which a pickle from another release lacks
-        yield case.incident(
-            wrapper_hides_attribute.RULE, seen.HiddenAttribute(wrapper=found[1], name=found[2])
+        yield as_if(
+            case,
+            wrapper_hides_attribute.RULE,
+            seen.HiddenAttribute(wrapper=found[1], name=found[2]),
         )
 
 
@@ -45,7 +49,7 @@ def _prefixed_keys(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
 def _unused(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
     listed = case.says(r"Parameters which did not receive grad for rank \d+: ((?:[\w.]+, )*[\w.]+)")
     names = listed[1].split(", ") if listed else []
-    yield case.incident(ddp_unused_parameters.RULE, seen.DdpUnused(names=tuple(names)))
+    yield as_if(case, ddp_unused_parameters.RULE, seen.DdpUnused(names=tuple(names)))
 
 
 SIGNS.means(
@@ -71,9 +75,9 @@ SIGNS.means(
 @SIGNS.on(r"StopIteration")
 def _no_parameters(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
     if case.says("in replica") or case.ran("parallel_apply"):
-        yield case.incident(replica_has_no_parameters.RULE, seen.ReplicaParameters())
+        yield as_if(case, replica_has_no_parameters.RULE, seen.ReplicaParameters())
     elif case.ran(r"next\(self\.[\w.]{0,60}parameters\(\)"):
-        yield doubted(case.incident(replica_has_no_parameters.RULE, seen.ReplicaParameters()))
+        yield as_if(case, replica_has_no_parameters.RULE, seen.ReplicaParameters()).doubted()
 
 
 @SIGNS.on(
@@ -87,13 +91,12 @@ def _loss_vector(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
     ):
         return
     use = "backward" if backward else "item"
-    finding = case.incident(gather_loss_not_scalar.RULE, seen.LossVector(use=use))
+    finding = as_if(case, gather_loss_not_scalar.RULE, seen.LossVector(use=use))
     if case.mentions(_SEVERAL_GPUS):
         yield finding
     else:
-        yield doubted(
-            finding,
-            "This value is not one number. Behind DataParallel, a loss has one for each GPU.",
+        yield finding.doubted(
+            "This value is not one number. Behind DataParallel, a loss has one for each GPU."
         )
 
 
@@ -106,7 +109,7 @@ def _loss_vector(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
 def _wrong_dim(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
     gathered = bool(case.says("gather got|at index \\d+ has invalid shape"))
     inside = case.says("in replica") or case.ran("parallel_apply")
-    finding = case.incident(gather_wrong_dim.RULE, seen.WrongSplit(ran=gathered))
+    finding = as_if(case, gather_wrong_dim.RULE, seen.WrongSplit(ran=gathered))
     message = (
         "DataParallel splits and joins every tensor along dim 0, and this one has its batch "
         "elsewhere."
@@ -127,7 +130,7 @@ def _wrong_dim(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
             "gather-loss-not-scalar", "DataParallel has made a vector of a scalar output.", advice
         )
     elif _may_be_split(case, bool(inside)):
-        yield doubted(finding, message)
+        yield finding.doubted(message)
 
 
 def _meets_gathered_scalar(case: LogContext) -> bool:
@@ -148,12 +151,7 @@ def _may_be_split(case: LogContext, inside: bool) -> bool:
 
 @SIGNS.on(r"RNN module weights are not part of single contiguous", loud=True)
 def _scattered(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
-    finding = case.incident(rnn_not_flattened.RULE, seen.RnnScattered())
-    yield replace(
-        finding,
-        message=finding.message.replace("a copy", "a copy or a replica"),
-        confidence="observed",
-    )
+    yield replace(rnn_not_flattened.scattered("RNN", "a copy or a replica"), confidence="observed")
 
 
 SIGNS.means(
@@ -174,10 +172,11 @@ SIGNS.means(
 )
 
 
-def drift(what: str, by_rank: dict[str, str]) -> Finding:
-    ranks = {version: rank for rank, version in reversed(by_rank.items())}
-    listed = ", ".join(f"{version} on {rank}" for version, rank in sorted(ranks.items())[:4])
-    finding = guess(
-        "node-drift", f"The processes run different versions of {what}: {listed}.", _SAME_EVERYWHERE
-    )
-    return replace(finding, confidence="observed", evidence={what: by_rank})
+def drift(log: Log) -> Iterator[Finding]:
+    """Processes that print different versions."""
+    for what, by_rank in log.versions_by_rank.items():
+        ranks = {version: rank for rank, version in reversed(list(by_rank.items()))}
+        listed = ", ".join(f"{version} on {rank}" for version, rank in sorted(ranks.items())[:4])
+        message = f"The processes run different versions of {what}: {listed}."
+        finding = guess("node-drift", message, _SAME_EVERYWHERE)
+        yield replace(finding, confidence="observed", evidence={what: by_rank})

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from torchdoctor.facts import Finding, Mismatch, NumpyUse, seen
-from torchdoctor.knowledge.error_messages import fix_for
+from torchdoctor.facts import Finding, Mismatch, seen
+from torchdoctor.facts.sign import LogContext, Signs
 from torchdoctor.rules.placement import device_mismatch, numpy_on_device
 
-from .sign import LogContext, Signs, cause, guess
+from .causes import as_if, asked, cause, guess
 
 SIGNS = Signs()
 _ID = "device-mismatch"
@@ -17,9 +17,7 @@ _DEVICE = r"\b(?:cuda|mps|cpu|xpu|meta)(?::\d+)?\b"
 
 @SIGNS.on(r"can't convert (?:(cuda|mps|xpu)(?::\d+)? device type|CUDA) tensor to numpy")
 def _numpy(case: LogContext, found: re.Match[str]) -> Iterator[Finding]:
-    [finding] = case.asked(numpy_on_device.RULE, numpy_uses=(NumpyUse(case.complaint.site),))
-    message = f"NumPy is handed a tensor that is on {found[1] or 'cuda'}, where it cannot read it."
-    yield replace(finding, message=message, evidence={})
+    yield numpy_on_device.unreadable(found[1] or "cuda", implicit=True)
 
 
 @SIGNS.on(
@@ -34,12 +32,12 @@ def _must_be_cpu(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
         if case.says("pin")
         else ("set_rng_state", "new_state")
     )
-    yield case.incident(device_mismatch.RULE, seen.MustBeCpu(argument=argument, call=call))
+    yield as_if(case, device_mismatch.RULE, seen.MustBeCpu(argument=argument, call=call))
 
 
 @SIGNS.on(r"Tensors must be CUDA and dense|No backend type associated with device type cpu")
 def _nccl_on_cpu(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
-    yield case.incident(device_mismatch.RULE, seen.NcclOnCpu())
+    yield as_if(case, device_mismatch.RULE, seen.NcclOnCpu())
 
 
 @SIGNS.on(
@@ -50,7 +48,7 @@ def _wrapped_elsewhere(case: LogContext, found: re.Match[str]) -> Iterator[Findi
     incident = seen.WrappedElsewhere()
     if found[1]:
         incident = replace(incident, expected=found[1], found=found[2])
-    yield case.incident(device_mismatch.RULE, incident)
+    yield as_if(case, device_mismatch.RULE, incident)
 
 
 @SIGNS.on(
@@ -87,7 +85,7 @@ def _mismatch(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
         by_optimizer=case.ran(r"torch[/\\]optim[/\\](?!optimizer|lr_sch)")
         and not case.ran("closure"),
     )
-    [judged] = case.asked(device_mismatch.RULE, mismatches=(kind,))
+    [judged] = asked(case, device_mismatch.RULE, mismatches=(kind,))
     where = " and ".join(devices[:2]) if len(devices) > 1 else "two devices"
     hints = []
     if case.says("replica") or case.ran("parallel_apply"):
@@ -122,5 +120,9 @@ SIGNS.means(
 )
 SIGNS.means(
     r"Mismatched Tensor types in NNPack",
-    guess(_ID, "A convolution's input is on the CPU, and its weight is not.", fix_for(_ID)),
+    guess(
+        _ID,
+        "A convolution's input is on the CPU, and its weight is not.",
+        "Make the tensor with device=, or register it as a buffer",
+    ),
 )

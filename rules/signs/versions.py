@@ -8,9 +8,10 @@ from packaging.utils import canonicalize_name
 
 from torchdoctor.advice.commands import install_fix
 from torchdoctor.facts import Finding, Fix
+from torchdoctor.facts.sign import LogContext, Signs
 from torchdoctor.knowledge.libraries import is_known, is_ml, is_on_pypi
 
-from .sign import LogContext, Signs, cause
+from .causes import cause
 
 SIGNS = Signs()
 _BAD, _DECLARED = "known-bad-version", "requirement-conflict"

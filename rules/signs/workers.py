@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 
-from torchdoctor.facts import DeviceKind, Finding, seen
+from torchdoctor.facts import Finding, seen
+from torchdoctor.facts.sign import LogContext, Signs
 from torchdoctor.rules.workers import accelerator_in_worker, main_guard_missing, worker_unpicklable
 
+from .causes import as_if
 from .memory import KILLED
-from .sign import LogContext, Signs, doubted
 
 SIGNS = Signs()
 _SENDING = r"multiprocess|[Dd]ata[Ll]oader|ForkingPickler|spawn_main"
@@ -21,10 +21,12 @@ _SENDING = r"multiprocess|[Dd]ata[Ll]oader|ForkingPickler|spawn_main"
 def _no_guard(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
     # The last top-level line of the script is the one that the new process ran again.
     tops = [call for call in case.complaint.calls if call.user and call.function == "<module>"]
-    line = (tops[-1].file, tops[-1].line) if tops else ("", 0)
-    finding = case.incident(main_guard_missing.RULE, seen.MainGuard(line=line))
-    unplaced = finding.message.replace("This line", "The program")
-    yield finding if tops else replace(finding, message=unplaced, location=None, related=())
+    if tops:
+        yield as_if(
+            case, main_guard_missing.RULE, seen.MainGuard(line=(tops[-1].file, tops[-1].line))
+        )
+    else:
+        yield main_guard_missing.unguarded("The program")
 
 
 @SIGNS.on(
@@ -34,12 +36,11 @@ def _no_guard(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
     r"|MPSGraphObject initialize\] may have been in progress"
 )
 def _in_worker(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
-    kind: DeviceKind = "mps" if case.says("MPS|only available on CPU") else "cuda"
+    kind = "mps" if case.says("MPS|only available on CPU") else "cuda"
     used = seen.WorkerDevice(how="sent" if case.says("only available") else "forked")
-    case = replace(case, target=replace(case.target, kind=kind))
-    finding = case.incident(accelerator_in_worker.RULE, used)
+    finding = as_if(case, accelerator_in_worker.RULE, used, kind)
     unsure = case.says("initialization error") and not case.mentions("(?i)worker|multiprocess")
-    yield doubted(finding) if unsure else finding
+    yield finding.doubted() if unsure else finding
 
 
 @SIGNS.on(
@@ -55,29 +56,19 @@ def _unpicklable(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
         return
     if not sent and case.ran(r"pickle\.(?:dump|load)|joblib"):
         return
-    unnamed = case.says("get attribute")
-    finding = case.incident(
-        worker_unpicklable.RULE,
-        seen.Unpicklable(
-            what=case.said + " <locals>" * bool(case.says("local object")),
-            error="main guard" if unnamed else "",
-        ),
-    )
-    message = (
-        "Workers are spawned, so they get their data by pickle, and a part of it cannot be pickled."
-    )
-    yield replace(finding, message=message) if sent else doubted(finding, message)
+    why = "local" if case.says("local object|lambda|<locals>") else "handle"
+    why = "guarded" if case.says("get attribute") else why
+    finding = worker_unpicklable.unsendable("a part of it cannot be pickled.", why)
+    yield finding if sent else finding.doubted()
 
 
 @SIGNS.on(r"KeyError: '_*[gs]etstate_*'|RecursionError")
 def _answers_every_name(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
     sent = case.ran(r"reduction\.(?:dump|pickle)|ForkingPickler|spawn_main")
     if sent or (case.says("KeyError") and not case.complaint.calls):
-        refused = seen.Unpicklable(
-            path="an object", what="one with __getattr__", way="loads", error=case.said
-        )
-        finding = case.incident(worker_unpicklable.RULE, refused)
-        yield finding if sent else doubted(finding)
+        claim = "an object with __getattr__ cannot be pickled or unpickled."
+        finding = worker_unpicklable.unsendable(claim, "getattr")
+        yield finding if sent else finding.doubted()
 
 
 @SIGNS.on(
@@ -91,11 +82,9 @@ def _worker_died(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
             "The parent process failed to pickle what this worker needs. Its own error is not in "
             "the log."
         )
-        yield doubted(
-            case.incident(worker_unpicklable.RULE, seen.Unpicklable(what="lambda")), message
-        )
+        yield worker_unpicklable.unsendable("", "local").doubted(message)
     elif spawns and (case.says("DataLoader") or case.ran("ForkingPickler")):
         message = "A spawned worker died, as it does where the script has no main guard."
-        yield from (doubted(finding, message) for finding in _no_guard(case, _))
+        yield from (finding.doubted(message) for finding in _no_guard(case, _))
     if case.says("DataLoader"):
         yield KILLED

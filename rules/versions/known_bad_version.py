@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
 from torchdoctor.facts import Environment, Finding, Rule, Skipped, Target, Trace
+from torchdoctor.facts.rule import Weighing
 from torchdoctor.rules.shared.imports import import_findings
 from torchdoctor.rules.shared.pairs import pair_findings
 
@@ -26,5 +27,6 @@ RULE = Rule(
     before="transformers==4.42.3   # its Trainer picks the CPU on a Mac",
     after="transformers>=4.43",
     check=check,
+    weighing=Weighing(stands_beside_others=True),
     language="text",
 )

@@ -1,9 +1,12 @@
 from collections.abc import Iterator
 
+from torchdoctor.advice.general import (
+    NO_WORKERS,
+)
 from torchdoctor.facts import Finding, Rule, Target, Trace, seen
-from torchdoctor.rules.shared.findings import distinct, located, observed_error
-
-from .worker_unpicklable import NO_WORKERS
+from torchdoctor.facts.lines import located, moved, used
+from torchdoctor.knowledge.backends import ACCELERATORS
+from torchdoctor.rules.shared.findings import distinct, observed_error
 
 ID = "accelerator-in-worker"
 _MESSAGES = {
@@ -26,8 +29,8 @@ def check(target: Target, trace: Trace) -> Iterator[Finding]:
             "Keep the data set on the CPU, and move each batch in the training loop",
             NO_WORKERS,
         )
-        steps = [(first.site, "used here"), (first.made, "put on the device here")]
-        yield located(finding, *steps, *((other.site, "and here") for other in others))
+        steps = [used(first.site), moved(first.made, "put on the device here")]
+        yield located(finding, *steps, *(used(other.site, "and here") for other in others))
 
 
 RULE = Rule(
@@ -38,6 +41,6 @@ RULE = Rule(
     before="def __getitem__(self, index):\n    return self.rows[index].to(device)",
     after="def __getitem__(self, index):\n    return self.rows[index]",
     check=check,
-    devices=("cuda", "mps"),
+    devices=ACCELERATORS,
     needs_command=True,
 )

@@ -1,31 +1,45 @@
 from collections.abc import Iterator
+from dataclasses import replace
 
-from torchdoctor.facts import Finding, Frame, Rule, Site, Trace, seen
-from torchdoctor.rules.shared.findings import located, observed_error
-
-from .worker_unpicklable import NO_WORKERS
+from torchdoctor.advice.general import (
+    NO_WORKERS,
+)
+from torchdoctor.facts import Environment, Finding, Frame, Rule, Site, Trace, seen
+from torchdoctor.facts.finding import worst_first
+from torchdoctor.facts.lines import located, made, used
+from torchdoctor.facts.scanned import Scanned
+from torchdoctor.rules.shared.findings import error
+from torchdoctor.rules.shared.spawning import spawned
 
 ID = "main-guard-missing"
 
 
 def check(trace: Trace) -> Iterator[Finding]:
     for incident in trace.saw(seen.MainGuard)[:1]:  # one guard cures every such line
-        file, line = incident.line
-        finding = observed_error(
-            ID,
-            "This line starts processes from the top level of the script. A spawned process "
-            "imports the script again, and so would start them too.",
-            incident,
-            'Move the work under if __name__ == "__main__":',
-            NO_WORKERS,
+        yield located(
+            replace(unguarded(), evidence=incident.evidence),
+            made(Site((Frame(*incident.line, user=True),)), "runs on import"),
+            made(incident.made, "the loader is made here"),
+            used(incident.site, "they start here"),
         )
-        top = Site((Frame(file, line, user=True),))
-        steps = (
-            (top, "runs on import"),
-            (incident.made, "the loader is made here"),
-            (incident.site, "they start here"),
-        )
-        yield located(finding, *steps)
+
+
+def check_source(environment: Environment, source: Scanned) -> list[Finding]:
+    starts = (replace(s, origin=s.details["top"]) for s in spawned(environment, source, "start"))
+    found = source.findings(starts, lambda s: unguarded(starts=s.subject), "they start here")
+    return list(worst_first(found)[:1])
+
+
+def unguarded(subject: str = "This line", starts: str = "DataLoader") -> Finding:
+    """`starts` is what makes the processes."""
+    return error(
+        ID,
+        f"{subject} starts processes from the top level of the script. A spawned process "
+        "imports the script again, and so would start them too.",
+        'Move the work under if __name__ == "__main__":',
+        NO_WORKERS if starts == "DataLoader" else None,
+        starts=starts,
+    )
 
 
 RULE = Rule(
@@ -37,5 +51,7 @@ RULE = Rule(
     after='if __name__ == "__main__":\n    for batch in DataLoader(data, '
     "num_workers=2):\n        ...",
     check=check,
+    check_source=check_source,
+    patcher="torchdoctor.rules.patches.workers:add_main_guard",
     needs_command=True,
 )

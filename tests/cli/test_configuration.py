@@ -15,7 +15,6 @@ from torchdoctor.cli.settings import with_settings
 from torchdoctor.engine.baseline import Baseline, read_baseline
 from torchdoctor.engine.policy import Policy
 from torchdoctor.facts import Finding, Fix, Location, Report, Skipped, TargetReport
-from torchdoctor.rules import IDS
 
 BAD = "import torch\nx = torch.ones(2).cuda()\n"
 
@@ -96,10 +95,6 @@ def test_another_tools_broken_file_is_passed_over(tmp_path, monkeypatch):
     assert with_settings(parse(["check"])).device == []
 
 
-def test_the_ids_that_need_no_loading_are_the_rules_own():
-    assert list(IDS) == [rule.id for rule in RULES]
-
-
 def finding(code="x.cuda()", line=1, rule="device-hardcoded", **more):
     found = Finding(
         rule, "error", "observed", "", Location("a.py", line, code), fixes=(Fix("advice", ""),)
@@ -108,7 +103,8 @@ def finding(code="x.cuda()", line=1, rule="device-hardcoded", **more):
 
 
 def report(*findings, skipped=(), device="mps"):
-    return Report(machine(), (TargetReport(target_for(device), None, findings, skipped, IDS),))
+    part = TargetReport(target_for(device), None, findings, skipped, [rule.id for rule in RULES])
+    return Report(machine(), (part,), rules=RULES)
 
 
 def left(policy, *findings):

@@ -2,16 +2,31 @@ from dataclasses import replace
 
 import pytest
 
-from tests.support.machines import RULES, diagnosis, loud, machine
+from tests.support.machines import RULES, cuda_build, diagnosis, loud, mac, machine
 from torchdoctor.collect.targets import parse_device, resolve_target
-from torchdoctor.engine.judge import judge
-from torchdoctor.facts import Failure, Finding, Frame, OpUse, RealStep, Site, TensorInfo, Trace
-from torchdoctor.knowledge.error_messages import meaning_of
+from torchdoctor.engine.judge import Facts, judge
+from torchdoctor.engine.plugins import load_signs
+from torchdoctor.facts import (
+    Failure,
+    Finding,
+    Frame,
+    MemoryUse,
+    OpUse,
+    RealStep,
+    Site,
+    TensorInfo,
+    TorchBuild,
+    Trace,
+)
+from torchdoctor.facts.sign import Sign
 
 LINE = Site((Frame("model.py", 7, user=True),))
 PHASES = ("move", "forward", "backward", "optimizer", "eval")
 MISSING = Trace("2.8.0", phases=PHASES, ops=(OpUse("mode", "mode", LINE),))
 HEALTHY = Trace("2.8.0", phases=PHASES)
+MAC = machine(TorchBuild("2.8.0", mps=True), platform=mac("15.1"))
+GPU = machine(cuda_build("2.8.0+cu128", "12.8", "80 90"), gpus=["a100"], driver="570.86")
+OOM = "CUDA out of memory. Tried to allocate 2.00 GiB. GPU 0 has a total capacity of 39.38 GiB"
 # As real devices print them in public reports.
 MESSAGES = {
     "The operator 'aten::mode' is not currently implemented for the MPS device.": "op-unsupported",
@@ -22,22 +37,27 @@ MESSAGES = {
     "BFloat16 is not supported on MPS": "dtype-unsupported",
     "Cannot convert a MPS Tensor to float64 dtype as the MPS framework doesn't support float64.": "dtype-unsupported",
     "Placeholder storage has not been allocated on MPS device!": "device-mismatch",
-    "can't convert cuda:0 device type tensor to numpy.": "numpy-on-device",
-    "CUDA error: no kernel image is available for execution on the device": "cuda-arch-missing",
+    "can't convert mps:0 device type tensor to numpy.": "numpy-on-device",
+    "MPS backend out of memory (MPS allocated: 17.9 GB, max allowed: 18.13 GB).": "out-of-memory",
     "Torch not compiled with CUDA enabled": "device-hardcoded",
 }  # fmt: skip
 
 
 def on_a_real_mac(trace, phases=PHASES, message=None):
     failure = message and Failure("forward", message, "RuntimeError", LINE)
-    return diagnosis(machine(), "mps", replace(trace, real=RealStep(phases, failure)))
+    return on_real("mps", MAC, replace(trace, real=RealStep(phases, failure)))
+
+
+def on_real(device, environment, trace, rules=RULES):
+    target = replace(resolve_target(parse_device(device), environment), present=True)
+    return judge(rules, Facts(environment, target, trace))
 
 
 def test_a_rule_that_crashes_is_reported_and_the_others_run():
     environment = machine(torch=None)
     faulty = replace(RULES[0], id="faulty", check=lambda target: 1 / 0)
     target = resolve_target(parse_device("cpu"), environment)
-    report = judge([faulty, *RULES], environment, target, None, "never")
+    report = judge([faulty, *RULES], Facts(environment, target), "never")
     assert loud(report) == [("error", "torch-missing")]
     assert report.verdict == "incomplete"
     assert "ZeroDivisionError" in report.skipped[0].reason
@@ -78,5 +98,55 @@ def test_a_real_failure_that_no_table_knew_is_an_error(message, rule):
 
 def test_an_unrecognised_real_failure_is_no_pass():
     message = "mat1 and mat2 shapes cannot be multiplied"
-    assert meaning_of(message) is None
     assert on_a_real_mac(HEALTHY, ("move",), message).verdict == "incomplete"
+
+
+def failing(message, trace=HEALTHY):
+    return replace(
+        trace, real=RealStep(("move",), Failure("forward", message, "RuntimeError", LINE))
+    )
+
+
+@pytest.mark.parametrize(
+    ("message", "rule"),
+    [
+        (OOM, "out-of-memory"),
+        (
+            "CUDA error: no kernel image is available for execution on the device",
+            "extension-mismatch",
+        ),
+        ("CUDA error: invalid device ordinal", "device-ordinal"),
+        ("cudnn RNN backward can only be called in training mode", "op-limit"),
+        ("PyTorch is not linked with support for mps devices", "device-hardcoded"),
+    ],
+)
+def test_a_real_gpu_s_failure_is_read_by_the_signs_of_explain(message, rule):
+    [finding] = on_real("cuda", GPU, failing(message)).findings
+    assert (finding.severity, finding.rule, finding.location.line) == ("error", rule, 7)
+    assert message in finding.evidence["real_device_error"]
+
+
+def test_running_out_of_memory_confirms_the_count_though_at_another_line():
+    peak = MemoryUse(device="cuda:0", weights=39 * 2**30, site=Site((Frame("model.py", 3, True),)))
+    barely = replace(HEALTHY, memory=(peak,))
+    assert loud(on_real("cuda", GPU, barely)) == [("warning", "out-of-memory")]
+    [finding] = on_real("cuda", GPU, failing(OOM, barely)).findings
+    assert (finding.severity, finding.confidence, finding.location.line) == ("error", "observed", 3)
+
+
+@pytest.mark.parametrize("message", ["Torch not compiled with CUDA", "No CUDA GPUs are available"])
+def test_a_real_step_on_the_cpu_is_not_told_to_get_a_gpu(message):
+    assert loud(on_real("cpu", machine(), failing(message))) == [("error", "device-hardcoded")]
+
+
+def test_a_sign_that_only_guesses_gives_no_finding_and_no_pass():
+    report = on_real("cuda", GPU, failing("CUDA error: invalid configuration argument"))
+    assert (report.verdict, report.findings) == ("incomplete", ())
+
+
+def test_a_sign_that_crashes_is_reported_and_the_next_is_read(monkeypatch):
+    [signs] = load_signs()[0]
+    monkeypatch.setattr(signs, "listed", [Sign("memory", lambda *_: 1 / 0), *signs.listed])
+    report = on_real("cuda", GPU, failing(OOM))
+    assert loud(report) == [("error", "out-of-memory")]
+    assert [s.blocking for s in report.skipped if "ZeroDivisionError" in s.reason] == [True]

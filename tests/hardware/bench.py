@@ -14,7 +14,7 @@ from tests.support.rehearsal import PYTHON, RULES
 from torchdoctor.collect.machine.environment import read_environment
 from torchdoctor.collect.machine.probe import probe_torch
 from torchdoctor.collect.targets import parse_device, resolve_target
-from torchdoctor.engine.judge import judge
+from torchdoctor.engine.judge import Facts, judge
 from torchdoctor.facts import Environment, Target
 
 
@@ -28,7 +28,7 @@ class Bench:
         return self.target.kind
 
     def findings(self, trace):
-        report = judge(RULES, self.environment, self.target, trace)
+        report = judge(RULES, Facts(self.environment, self.target, trace))
         assert not [skip.reason for skip in report.skipped if "rule crashed" in skip.reason]
         return report.findings
 

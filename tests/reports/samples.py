@@ -1,6 +1,6 @@
 """Reports as facts."""
 
-from tests.support.machines import CPU_BUILD, machine
+from tests.support.machines import CPU_BUILD, RULES, machine
 from torchdoctor.facts import Finding, Fix, Location, Report, Target, TargetReport
 
 CURE = Fix("advice", "Move it")
@@ -17,4 +17,4 @@ def part(*findings, name="mps", skipped=(), checked=(), fail_on="error", assumpt
 
 
 def report(*parts, environment=None, **more):
-    return Report(environment or machine(), parts, **more)
+    return Report(environment or machine(), parts, rules=RULES, **more)

@@ -13,7 +13,7 @@ from tests.support.rehearsal import (
     target_for,
     trace_of,
 )
-from torchdoctor.engine.judge import judge
+from torchdoctor.engine.judge import Facts, judge
 from torchdoctor.facts import TorchBuild
 
 
@@ -137,7 +137,7 @@ def test_a_torch_newer_than_the_tables_is_judged_by_its_own_op_table(tmp_path):
     lines = ("x.double()", "return x.mode().values, x.take(x.long()), F.linear(x.long(), x.long())")
     trace = trace_of(model_with(tmp_path, *lines), inputs=["2x4"])
     future = TorchBuild("2.99.0", mps_ops={"mode": "N", "take": "-"})
-    report = judge(RULES, environment(), replace(target_for("mps"), torch=future), trace)
+    report = judge(RULES, Facts(environment(), replace(target_for("mps"), torch=future), trace))
     found = {(f.rule, f.severity, f.evidence.get("op")) for f in report.findings}
     assert found == {
         ("dtype-unsupported", "error", None),

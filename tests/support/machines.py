@@ -4,10 +4,12 @@ from packaging.version import Version
 
 from torchdoctor.collect.recorded.pasted import read_pasted
 from torchdoctor.collect.targets import parse_device, resolve_target
-from torchdoctor.commands.pipeline import report_on
+from torchdoctor.commands.pipeline import machine_alone, planned
 from torchdoctor.commands.request import Request
-from torchdoctor.engine.judge import judge, load_rules
+from torchdoctor.engine.judge import Facts, judge
+from torchdoctor.engine.plugins import load_rules
 from torchdoctor.facts import Environment, Interpreter, Package, Platform, Probe, TorchBuild
+from torchdoctor.knowledge.backends import best_device
 from torchdoctor.knowledge.builds import cuda_of
 from torchdoctor.knowledge.gpus import find_gpu
 
@@ -48,13 +50,18 @@ def machine(
 def diagnosis(environment, device, trace=None, torch=None, macos=None, local=False):
     versions = (text and Version(text) for text in (torch, macos))
     target = resolve_target(parse_device(device), environment, *versions, local)
-    report = judge(RULES, environment, target, trace)
+    report = judge(RULES, Facts(environment, target, trace))
     assert not [skip for skip in report.skipped if "rule crashed" in skip.reason]
     return report
 
 
 def loud(report):
     return [(f.severity, f.rule) for f in report.findings if f.severity != "note"]
+
+
+def report_on(environment, request):
+    devices = request.devices or [best_device(environment)]
+    return planned(request, machine_alone(request, environment, devices))
 
 
 def report_for(environment, *devices):

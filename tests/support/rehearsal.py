@@ -13,7 +13,8 @@ from torchdoctor.collect.machine.environment import read_environment
 from torchdoctor.collect.rehearsal.model import rehearse
 from torchdoctor.collect.rehearsal.model_request import parse_model_request
 from torchdoctor.collect.targets import parse_device, resolve_target
-from torchdoctor.engine.judge import judge, load_rules
+from torchdoctor.engine.judge import Facts, judge
+from torchdoctor.engine.plugins import load_rules
 from torchdoctor.facts import Platform
 
 RULES = load_rules()[0]
@@ -44,7 +45,7 @@ def trace_of(model, device="mps", init=(), inputs=()):
 
 
 def judged(trace, device="mps", torch=None, macos=None):
-    report = judge(RULES, environment(), target_for(device, torch, macos), trace)
+    report = judge(RULES, Facts(environment(), target_for(device, torch, macos), trace))
     assert not [skip for skip in report.skipped if "rule crashed" in skip.reason]
     return report
 

@@ -123,6 +123,7 @@ class Unpicklable(Incident):
     what: str = ""
     way: Literal["dumps", "loads"] = "dumps"
     error: str = ""
+    guarded: bool = False  # it is defined under the main guard, where a worker does not look
 
 
 class WorkerDevice(Incident):

@@ -45,6 +45,7 @@ def examine(process: Any, state: State) -> Examined:
                 path=path,
                 what=_kind_of(culprit),
                 way=trial.way,
+                guarded=trial.guarded,
                 error=f"{type(error).__name__}: {summarise(error)}",
             )
             return Examined(problem, trial.on_device)
@@ -55,6 +56,7 @@ class _Trial:
     def __init__(self, state: State) -> None:
         self._state = state
         self.on_device: Tag | None = None
+        self.guarded = False
         self.way: Literal["dumps", "loads"] = "dumps"
 
     def error_of(self, value: Any) -> BaseException | None:
@@ -74,13 +76,14 @@ class _Trial:
 
             def find_class(self, module: str, name: str) -> Any:
                 if module == "__main__" and defined_only_under_guard(name):
+                    trial.guarded = True
                     raise AttributeError(
                         f"a worker has no {name}: it is defined under the main guard"
                     )
                 return super().find_class(module, name)
 
         try:
-            self.way = "dumps"
+            self.way, self.guarded = "dumps", False
             Pickler(buffer).dump(value)
             self.way = "loads"
             Unpickler(io.BytesIO(buffer.getvalue())).load()

@@ -58,17 +58,19 @@ def define(walk: Walk, node: Function | ast.ClassDef) -> Value:
 
 def _why_unpicklable(
     walk: Walk, node: Function | ast.ClassDef, owner: Definition | None
-) -> str | None:
+) -> tuple[str, str] | None:
     if isinstance(node, ast.Lambda):
-        return "a lambda"
+        return "a lambda", "local"
     if owner or (walk.frame.function and node.name in walk.frame.homes):
         return None
     name = f"{'class' if isinstance(node, ast.ClassDef) else 'function'} {node.name}"
     if walk.frame.function:
-        return f"the local {name}"
+        return f"the local {name}", "local"
     if walk.is_notebook:
-        return f"the {name}, defined in a notebook"
-    return f"the {name}, defined under the main guard" if walk.under_main_guard else None
+        return f"the {name}, defined in a notebook", "notebook"
+    return (
+        (f"the {name}, defined under the main guard", "guarded") if walk.under_main_guard else None
+    )
 
 
 def marked(reach: Reach, mark: Value, node: ast.expr | None = None) -> Reach:

@@ -71,11 +71,11 @@ class Definition:
         scope: Scope,
         reach: Reach,
         owner: "Definition | None",
-        unpicklable: str | None,
+        unpicklable: tuple[str, str] | None,
     ) -> None:
         self.node, self.scope, self.reach, self.owner = node, scope, reach, owner
         self.name: str = getattr(node, "name", "")
-        self.unpicklable = unpicklable  # what it is, where another process cannot import it
+        self.unpicklable = unpicklable  # what it is and why, where another process cannot import it
         self.members = Scope(scope)  # of a class
         self.bases: list[object] = []
         self.attributes: dict[str, Value] = {}  # of the last object made

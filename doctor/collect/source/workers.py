@@ -123,7 +123,7 @@ def _multiprocessing(walk: Walk, last: str, call: Call, method: str | None) -> V
 def _send(walk: Walk, workers: Workers, role: str, value: Value | None, node: ast.expr) -> None:
     details = {"method": workers.method, "argument": role, "to": workers.name}
     for machines, culprit, guess in _unpicklable(value or UNKNOWN, ALL, set()):
-        what = str(culprit.unpicklable)
+        what, details["why"] = culprit.unpicklable or ("", "")
         for some, doubt in ((workers.sure, guess), (workers.unsure, _UNKNOWN_COUNT)):
             walk.see("unpicklable", what, node, machines & some, culprit.node, doubt, **details)
 

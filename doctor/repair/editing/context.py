@@ -3,11 +3,14 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from pkgutil import resolve_name
+from typing import Literal, NamedTuple, TypeVar
 
 import libcst as cst
 
 from ...facts import Finding
+from ...facts.finding import Role
+from .edits import Patch
 from .source import Source
 
 N = TypeVar("N", bound=cst.CSTNode)
@@ -42,7 +45,7 @@ class Sources:
 class Spot(NamedTuple):
     source: Source
     statement: cst.CSTNode
-    note: str  # of a related line; empty for the location
+    role: Role | Literal["location"] | None
 
     def find(self, kind: type[N]) -> list[N]:
         return list(self.source.walk(self.statement, kind))
@@ -52,12 +55,20 @@ class PatchContext:
     def __init__(self, finding: Finding, sources: Sources) -> None:
         self.finding, self.evidence, self._sources = finding, finding.evidence, sources
 
-    def spots(self, *notes: str) -> Iterator[Spot]:
-        """All of them, or those whose note starts with one of these. "" is the location."""
+    def spots(self, *roles: Role | Literal["location"]) -> Iterator[Spot]:
+        """All of them, or those that have one of these roles."""
         place = self.finding.location
-        lines = [(place.file, place.line, "")] if place else []
-        for file, line, note in lines + [(r.file, r.line, r.note) for r in self.finding.related]:
-            wanted = not notes or any(note.startswith(n) if n else not note for n in notes)
-            source = self._sources.get(file) if wanted else None
-            if source and (statement := source.statement_at(line)):
-                yield Spot(source, statement, note)
+        for line in (*([place] if place else ()), *self.finding.related):
+            role: Role | Literal["location"] | None = getattr(line, "role", "location")
+            source = self._sources.get(line.file) if not roles or role in roles else None
+            if source and (statement := source.statement_at(line.line)):
+                yield Spot(source, statement, role)
+
+
+def patches_for(finding: Finding, patcher: str | None, sources: Sources) -> Iterator[Patch]:
+    """The likeliest first, and each once. `patcher` is the rule's."""
+    seen: set[frozenset[object]] = {frozenset()}
+    for patch in resolve_name(patcher)(PatchContext(finding, sources)) if patcher else ():
+        if (edits := frozenset(patch.edits)) not in seen:
+            seen.add(edits)
+            yield patch

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from tests.support.rehearsal import environment
 from torchdoctor.base.errors import UsageError
 from torchdoctor.collect.targets import parse_device, resolve_target
-from torchdoctor.engine.judge import judge
+from torchdoctor.engine.judge import Facts, judge
 from torchdoctor.facts import Failure, Gpu, Invention, MemoryUse, RealStep, Report, Trace
 from torchdoctor.knowledge import gpus
 from torchdoctor.knowledge.backends import backend_of
@@ -33,7 +33,7 @@ def judged(device, *uses, memory=None, machine=None, **facts):
     machine = machine or environment()
     target = resolve_target(parse_device(device), machine, memory=memory and memory * GIB)
     trace = Trace(**{"model": "Net", "phases": ("optimizer",), "memory": uses, **facts})
-    part = judge([RULE], machine, target, trace)
+    part = judge([RULE], Facts(machine, target, trace))
     assert not [skip for skip in part.skipped if "crashed" in skip.reason]
     return part
 

@@ -7,9 +7,10 @@ from packaging.version import Version
 
 from torchdoctor.collect.source import Reader
 from torchdoctor.collect.targets import parse_device, resolve_target
-from torchdoctor.commands.scan import judge
+from torchdoctor.engine.judge import Facts, judge
+from torchdoctor.engine.plugins import load_rules
+from torchdoctor.engine.sources import watched
 from torchdoctor.facts import Environment, Interpreter, Platform
-from torchdoctor.rules.source import mps
 
 HEADER = "import sys, os, torch, numpy as np, torch.nn.functional as F; from torch import nn; from torch.utils.data import DataLoader"
 
@@ -17,7 +18,9 @@ HEADER = "import sys, os, torch, numpy as np, torch.nn.functional as F; from tor
 def judged(file, device="mps", torch="2.7.1", system="Linux", python="3.12"):
     environment = Environment(Interpreter("python", Version(python)), Platform(system, "x86_64"))
     target = resolve_target(parse_device(device), environment, Version(torch))
-    return judge(environment, target, [Reader(mps.watched(target)).read(str(file))], "error")
+    rules = load_rules()[0]
+    sources = [Reader(watched(rules, [target])).read(str(file))]
+    return judge(rules, Facts(environment, target, sources=sources))
 
 
 def expect(folder, source, rule=None, name="script.py", **setting):

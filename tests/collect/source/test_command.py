@@ -2,19 +2,22 @@ import json
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
 from tests.support.cli import blockers, check, errors, make_venv, torchdoctor
 from torchdoctor.collect.machine.surroundings import read_surroundings
 from torchdoctor.collect.targets import parse_device
+from torchdoctor.commands.check import check as command
 from torchdoctor.commands.request import Request
-from torchdoctor.commands.scan import scan
 from torchdoctor.knowledge import builds, table
-from torchdoctor.rules import IDS
-from torchdoctor.rules.source import CHECKS
 
 POOLS = 'import torch\ntorch.nn.functional.max_pool3d(x.to("mps"), 2)\n'
+
+
+def scan(paths, request, exclude=()):
+    return command(replace(request, paths=paths, exclude=exclude), print)
 
 
 @pytest.fixture
@@ -82,15 +85,12 @@ def test_a_clean_scan_imports_nothing_heavy(project):
     code = (
         "import sys, json; from torchdoctor.commands.request import Request;"
         "from torchdoctor.collect.targets import parse_device; before = set(sys.modules);"
-        "from torchdoctor.commands.scan import scan; scan(['clean.py'], Request([parse_device('mps')]));"
+        "from torchdoctor.commands.check import check;"
+        "check(Request([parse_device('mps')], paths=['clean.py']), print);"
         "print(json.dumps([*set(sys.modules) - before]))"
     )
     loaded = set(json.loads(subprocess.check_output([sys.executable, "-c", code])))
-    assert not loaded & {"torch", "libcst", "rich", "psutil", "importlib.metadata", "yaml"}
-
-
-def test_the_checks_have_the_rules_ids():
-    assert set(CHECKS) <= set(IDS)
+    assert not loaded & {"torch", "libcst", "rich", "psutil", "yaml", "torchdoctor.rules.signs"}
 
 
 @pytest.mark.slow

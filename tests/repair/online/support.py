@@ -16,11 +16,11 @@ import pip
 import pytest
 
 from tests.support.cli import make_venv
+from tests.support.machines import report_on
 from torchdoctor.advice.commands import Order
 from torchdoctor.collect.machine.environment import read_environment
 from torchdoctor.collect.machine.imports import import_libraries
 from torchdoctor.collect.targets import parse_device, parse_version
-from torchdoctor.commands.pipeline import report_on
 from torchdoctor.commands.request import Request
 from torchdoctor.repair.online.proof import prove
 from torchdoctor.repair.outcome import Outcome

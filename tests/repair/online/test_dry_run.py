@@ -11,9 +11,8 @@ from hypothesis import strategies as st
 
 from tests.repair.online.support import USES_TORCH, Patient, contents_of
 from tests.support.cli import check
-from tests.support.machines import recorded
+from tests.support.machines import recorded, report_on
 from torchdoctor.advice import commands
-from torchdoctor.commands.pipeline import report_on
 from torchdoctor.commands.request import Request
 from torchdoctor.facts import TorchBuild
 from torchdoctor.repair.online import running

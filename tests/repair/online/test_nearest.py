@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from tests.repair.online.support import USES_TORCH
+from tests.support.machines import report_on
 from torchdoctor.collect.targets import parse_device, parse_version
-from torchdoctor.commands.pipeline import report_on
 from torchdoctor.commands.request import Request
 from torchdoctor.repair.online import index as reading
 from torchdoctor.repair.online.nearest import with_nearest_releases

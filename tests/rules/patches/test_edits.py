@@ -6,21 +6,24 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from torchdoctor.facts import Finding, Fix, Location, Related
-from torchdoctor.repair.editing import patches_for
-from torchdoctor.repair.editing.context import Sources
+from torchdoctor.repair.editing.context import Sources, patches_for
 from torchdoctor.repair.editing.edits import Edit, Overlap, edited, lines_of
 from torchdoctor.repair.mend import _diff
 from torchdoctor.repair.search import Draft
+from torchdoctor.rules.builtin import RULES
 
+PATCHERS = {rule.id: rule.patcher for rule in RULES}
 FLOAT64 = dict(dtype="float64", limit="float64")
 
 
 def proposals(path, rule, evidence):
-    """For a file whose lines are marked `# here`, or `# see: NOTE`."""
+    """For a file whose lines are marked `# here`, or `# see: ROLE`."""
     lines = list(enumerate(lines_of(path.read_bytes().decode("latin-1")), 1))
     [line] = [number for number, text in lines if "# here" in text]
     related = [
-        Related(str(path), n, t.partition("# see: ")[2].strip()) for n, t in lines if "# see: " in t
+        Related(str(path), n, "", t.partition("# see: ")[2].strip())
+        for n, t in lines
+        if "# see: " in t
     ]
     finding = Finding(
         rule,
@@ -33,7 +36,7 @@ def proposals(path, rule, evidence):
         (Fix("advice", ""),),
     )
     sources = Sources()
-    return sources, list(patches_for(finding, sources))
+    return sources, list(patches_for(finding, PATCHERS[rule], sources))
 
 
 def texts(tmp_path, source, rule, **evidence):
@@ -142,7 +145,7 @@ def texts(tmp_path, source, rule, **evidence):
         (
             "wrapper-hides-attribute",
             dict(name="loss"),
-            "if hasattr(m, 'loss'):  # here\n  m.loss()  # see: and here",
+            "if hasattr(m, 'loss'):  # here\n  m.loss()  # see: used",
             'getattr(m, "module", m).loss()',
         ),
         (
@@ -171,7 +174,7 @@ def test_a_tensor_that_is_trained_is_not_made_a_buffer_or_moved(tmp_path):
 
 
 def test_a_data_set_stays_on_the_cpu(tmp_path):
-    source = "import torch\ndevice = 1\nrows = torch.randn(9)  # here\nfor x in DataLoader(rows):\n  net(x)  # see: used with"
+    source = "import torch\ndevice = 1\nrows = torch.randn(9)  # here\nfor x in DataLoader(rows):\n  net(x)  # see: used"
     [patched] = texts(tmp_path, source, "device-mismatch", found="cpu")
     assert "randn(9)" in patched and "net(x.to(device))" in patched
 

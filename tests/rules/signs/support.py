@@ -3,7 +3,8 @@
 from torchdoctor.collect.log import parse_log
 from torchdoctor.collect.log.excerpt import Excerpt
 from torchdoctor.collect.recorded.pasted import read_pasted
-from torchdoctor.commands.explain import report_on_log
+from torchdoctor.commands.explain import of_log
+from torchdoctor.commands.pipeline import diagnose
 from torchdoctor.commands.request import Request
 
 SITE = "/home/me/env/lib/python3.11/site-packages"
@@ -21,7 +22,9 @@ def parsed(text, block=2**20):
 
 
 def explained(text, env=None, **request):
-    return report_on_log(parsed(text), env and read_pasted(env, "env"), Request(**request))
+    asked = Request(**request)
+    collected = of_log(asked, parsed(text), env and read_pasted(env, "env"))
+    return diagnose(asked, print, lambda _: collected)
 
 
 def findings(text, env=None, **request):

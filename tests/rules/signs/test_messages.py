@@ -14,7 +14,7 @@ from tests.rules.signs.support import (
     rules,
     traceback,
 )
-from torchdoctor.engine.judge import load_rules
+from torchdoctor.engine.plugins import load_rules
 from torchdoctor.knowledge.version_pairs import pairs
 from torchdoctor.rules.signs.mps import LIMITS
 

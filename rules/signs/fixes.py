@@ -4,27 +4,33 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from torchdoctor.advice.commands import install_fix
+from torchdoctor.advice.general import (
+    FOLLOW_AN_INPUT,
+)
 from torchdoctor.advice.torch_builds import cuda_build_fix, serving_builds
-from torchdoctor.facts import Finding, Fix, Import, Platform, Target
+from torchdoctor.facts import Finding, Fix, Import, Platform
+from torchdoctor.facts.sign import LogContext
 from torchdoctor.knowledge import companions
 from torchdoctor.rules.build.torch_import_fails import reinstall_fixes
 from torchdoctor.rules.shared.imports import import_fixes
 
-from .sign import LogContext, cause, guess
+from .causes import cause, guess, on
 
 CLEAR_PATH = Fix(
     "env",
     "If another CUDA is on LD_LIBRARY_PATH, it shadows torch's own. Clear it",
     env={"LD_LIBRARY_PATH": ""},
 )
-
-
-def on_cuda(case: LogContext) -> Target:
-    return replace(case.target, kind="cuda", name="cuda", gpus=case.environment.gpus)
+HARDCODED = cause(
+    "device-hardcoded",
+    "The code names CUDA, on a machine where it was meant to use another device.",
+    FOLLOW_AN_INPUT,
+)
 
 
 def build_fix(case: LogContext) -> Fix:
-    environment, target = case.environment, on_cuda(case)
+    """Installs a CUDA build that serves the log's GPU."""
+    environment, target = case.environment, on(case, "cuda")
     if environment.torch and environment.platform.system:
         return cuda_build_fix(environment, target)
     if not environment.platform.system:
@@ -40,6 +46,7 @@ def build_fix(case: LogContext) -> Fix:
 
 
 def reinstall_torch(case: LogContext) -> Iterator[Fix]:
+    """As a command, where the log tells the build."""
     if build := case.environment.torch:
         yield from reinstall_fixes(case.environment, build, case.said)
     else:
@@ -58,6 +65,7 @@ def fixes_of_import(case: LogContext, rule: str, *names: str) -> list[Fix]:
 
 
 def extension_fault(case: LogContext, name: str, sure: bool = True) -> Finding:
+    """This compiled package does not fit torch."""
     rule = "extension-mismatch"
     return (cause if sure else guess)(
         rule,
@@ -68,6 +76,7 @@ def extension_fault(case: LogContext, name: str, sure: bool = True) -> Finding:
 
 
 def companion_fault(case: LogContext, name: str) -> Finding:
+    """torchvision, torchaudio or torchtext does not fit torch."""
     build = case.environment.torch
     fixes: list[Fix | str] = [f"Install {name} from where this torch came, in one command with it"]
     fitting = build and build.is_official and companions.releases_for(name, build.release)

@@ -1,0 +1,60 @@
+"""`check`: a machine, the models that are rehearsed on it, and source files."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from ..collect.rehearsal.options import RehearsalOptions
+from ..facts import Environment, Report, Target, Trace
+from ..knowledge.backends import Device, best_device
+from .pipeline import Collected, Collector, diagnose, machine_alone
+from .request import Progress, Request
+
+
+def check(request: Request, progress: Progress) -> Report:
+    """With paths, the machine is judged only where a model or a flag asks for it."""
+    collectors: list[Collector] = []
+    if request.paths is None or request.models or request.requirements or request.deep:
+        collectors.append(partial(_collect, request, progress))
+    if request.paths is not None:
+        from .scan import scanned
+
+        collectors.append(partial(scanned, request))
+    return diagnose(request, progress, *collectors)
+
+
+def _collect(request: Request, progress: Progress, devices: Sequence[Device]) -> Collected:
+    from .examine import examine, recorded, unopened  # which a scan has no use for
+
+    other = recorded(request)
+    here = unopened(request.python, progress) if request.models else None
+    if request.requirements:
+        from ..collect.recorded.requirements import with_requirements  # its resolver is slow
+
+        base = other or here or unopened(request.python, progress)
+        other = with_requirements(base, request.requirements)
+    if here:
+        return _with_models(request, progress, devices, here, other)
+    environment = other or examine(request, request.python, devices, progress)
+    collected = machine_alone(request, environment, devices or [best_device(environment)])
+    return replace(collected, rehearse=lambda _: collected.facts)
+
+
+def _with_models(
+    request: Request,
+    progress: Progress,
+    devices: Sequence[Device],
+    here: Environment,
+    other: Environment | None,
+) -> Collected:
+    from ..collect.rehearsal.model import rehearse
+    from .rehearsing import rehearsed
+
+    def on_target(machine: Environment, target: Target, options: RehearsalOptions) -> list[Trace]:
+        return [
+            rehearse(machine, target, model, request.timeout, progress, options)
+            for model in request.models
+        ]
+
+    found = rehearsed(request, progress, devices, here, other, on_target, needs_torch=True)
+    return found.collected(request)

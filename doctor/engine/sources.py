@@ -1,0 +1,77 @@
+"""Shows each rule the files of a scan, as the target would run them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from ..base.paths import shown_path
+from ..facts import Finding, Rule, Skipped, Target, TargetReport
+from ..facts.finding import worst_first
+from ..facts.rule import answers
+from ..facts.scanned import Scanned
+from ..facts.source import Source
+from ..facts.wording import listed
+from ..knowledge.machines import machine_of
+from ..knowledge.mps_calls import spelling
+
+if TYPE_CHECKING:
+    from .judge import Facts
+
+SCAN = "scan"  # stands in `skipped` for a gap that no rule owns
+_TRUSTING = "device-hardcoded"
+
+
+def watched(rules: Sequence[Rule], targets: Sequence[Target]) -> set[str]:
+    """The calls and dtypes that the scan is to note."""
+    names: set[str] = set()
+    for rule, target in ((r, t) for r in rules for t in targets):
+        with suppress(Exception):  # it is asked again, and reported, when its check runs
+            names |= _watched_by(rule, target)
+    return names
+
+
+def source_answers(facts: "Facts") -> Callable[[Rule], Iterator[Finding | Skipped]]:
+    """Gives a rule's answers for all files."""
+    machine = machine_of(facts.environment, facts.target)
+    # Where no file has a sighting, a rule can still say that it could not have judged one.
+    sources = [source for source in facts.sources or () if source.sightings] or [Source("")]
+    files = [Scanned(source, machine.system, machine.bit, spelling) for source in sources]
+
+    def ask(rule: Rule) -> Iterator[Finding | Skipped]:
+        assert rule.check_source
+        _watched_by(rule, facts.target)
+        for file in files:
+            yield from answers(rule.check_source, {**vars(facts), "source": file})
+
+    return ask
+
+
+def with_scan(part: TargetReport, facts: "Facts") -> TargetReport:
+    """In the order of the files, and with what the scan could not read or took on trust."""
+    sources, bit = facts.sources or (), machine_of(facts.environment, facts.target).bit
+    gaps = [
+        Skipped(SCAN, f"{shown_path(source.file)} could not be read: {problem}.", blocking=True)
+        for source in sources
+        for problem in source.problems
+    ]
+    trusted = {
+        f"{shown_path(source.file)}:{source.file_line(sighting.line)}": None
+        for source in sources
+        for sighting in source.saw("device")
+        if sighting.subject.partition(":")[0] != facts.target.kind
+        if sighting.reach.possible & ~sighting.reach.plausible & bit
+    }
+    if trusted and _TRUSTING in part.checked:
+        places = listed(list(trusted), 3)
+        reason = f"A name, an import or a test suggests that the target never runs {places}."
+        gaps.append(Skipped(_TRUSTING, reason, cause="assumed"))
+    in_order = sorted(
+        part.findings, key=lambda f: (f.location.file, f.location.line) if f.location else ("", 0)
+    )
+    return replace(part, findings=worst_first(in_order), skipped=(*gaps, *part.skipped))
+
+
+def _watched_by(rule: Rule, target: Target) -> set[str]:
+    names = rule.watches(target) if rule.watches and rule.applies_to(target) else ()
+    return set(map(spelling, [names] if isinstance(names, str) else names))

@@ -1,0 +1,71 @@
+"""A file as one target would run it: one finding for each line to change, and no sure guess."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from .finding import Finding, Location, Related
+from .lines import MOST_RELATED, grouped
+from .source import Kind, Sighting, Source
+
+_BEHIND_A_TEST = "A test on the way here may keep the target out, and source cannot tell."
+
+
+class Scanned(NamedTuple):
+    """What a rule's `check_source` gets as `source`."""
+
+    whole: Source
+    system: str  # that the target runs
+    machine: int  # its bit in a sighting's reach
+    spelling: Callable[[str], str]  # one for a layer and its function
+
+    def saw(self, kind: Kind) -> list[Sighting]:
+        """Those that the target reaches, each with its doubt."""
+        return [
+            seen
+            if seen.doubt or seen.reach.sure & self.machine
+            else replace(seen, doubt=_BEHIND_A_TEST)
+            for seen in self.whole.saw(kind)
+            if seen.reach.plausible & self.machine
+        ]
+
+    def calls(self, name: str) -> list[Sighting]:
+        """Of a watched function or layer, on a tensor that may be on the accelerator."""
+        wanted = self.spelling(name)
+        return [seen for seen in self.saw("call") if self.spelling(seen.subject) == wanted]
+
+    def findings(
+        self,
+        sightings: Iterable[Sighting],
+        build: Finding | Callable[[Sighting], Finding],
+        note: str = "used here",
+    ) -> Iterator[Finding]:
+        """One for each line that these stem from, built from the surest. A doubt makes a guess."""
+        surest_first = sorted(sightings, key=lambda seen: bool(seen.doubt))
+        origins = grouped(surest_first, lambda seen: (seen.origin, seen.column))
+        # Origins on one line share a finding only where it would read the same for each.
+        for alike in grouped(
+            origins, lambda g: (g[0].origin, g[0].subject, g[0].doubt, str(g[0].details))
+        ):
+            first, *_ = group = [seen for origin in alike for seen in origin]
+            finding = self._placed(build(first) if callable(build) else build, group, note)
+            if finding.confidence == "observed":  # nothing was run
+                finding = replace(finding, confidence="derived")
+            yield finding.doubted(f"{finding.message} {first.doubt}") if first.doubt else finding
+
+    def _placed(self, finding: Finding, group: list[Sighting], note: str) -> Finding:
+        source, line = self.whole, group[0].origin
+        others = list(dict.fromkeys(seen.line for seen in group if seen.line != line))
+        cell = source.cells[line - 1] if source.cells else None
+        return replace(
+            finding,
+            location=Location(source.file, source.file_line(line), source.lines[line]),
+            related=tuple(
+                Related(source.file, source.file_line(other), note, "used")
+                for other in others[:MOST_RELATED]
+            ),
+            evidence={
+                **finding.evidence,
+                **({"cell": cell.cell, "cell_line": cell.line} if cell else {}),
+            },
+        )

@@ -1,0 +1,19 @@
+"""All signs in their order, which load by entry point when there is an error to read."""
+
+from importlib import import_module
+
+from torchdoctor.facts.sign import Signs
+
+from .pairs import with_pairs
+from .parallel import drift
+
+_FAMILIES = (
+    "workers placement mps build memory driver cuda extensions native kernels parallel versions "
+    "names imports"
+)
+
+SIGNS = Signs(
+    [s for name in _FAMILIES.split() for s in import_module(f"{__package__}.{name}").SIGNS.listed],
+    amendments=[with_pairs],
+    surveys=[drift],
+)
