@@ -12,7 +12,7 @@ from tests.support.rehearsal import target_for
 from torchdoctor.base.errors import UsageError
 from torchdoctor.cli.parser import parse
 from torchdoctor.cli.settings import with_settings
-from torchdoctor.engine.baseline import Baseline, read_baseline
+from torchdoctor.engine.baseline import Baseline
 from torchdoctor.engine.policy import Policy
 from torchdoctor.facts import Finding, Fix, Location, Report, Skipped, TargetReport
 
@@ -165,18 +165,6 @@ def test_writing_a_baseline_keeps_what_was_not_checked():
     assert first.renewed(report(), ["b.py"]).entries == first.entries
     assert first.renewed(report(device="t4"), ["."]).entries == first.entries
     assert replace(first, found_by="run").renewed(report(), []).entries == first.entries
-
-
-def test_the_first_baseline_format_still_opens():
-    [entry] = read_baseline(str(ROOT / "tests/data/baseline-1.json"), "scan", False).entries
-    assert entry == (
-        "scan",
-        "mps",
-        "device-hardcoded",
-        "error",
-        "old.py",
-        "x = torch.ones(2).cuda()",
-    )
 
 
 def test_an_old_project_fails_only_on_what_is_new(tmp_path):

@@ -1,15 +1,14 @@
 import getpass
-import json
 import socket
 import sys
 from pathlib import Path
 
 import pytest
 
-from tests.support.cli import ROOT, check, errors, make_venv, torchdoctor
-from torchdoctor.collect.recorded.snapshot import read_snapshot, write_snapshot
+from tests.support.cli import ROOT, check, make_venv, torchdoctor
+from torchdoctor.collect.recorded.snapshot import read_snapshot
 
-STORED = ROOT / "tests/data/snapshot-1.json"
+STORED = ROOT / "tests/promises/releases/e669277/project/gpu-snapshot.json"
 
 
 def test_a_snapshot_is_judged_as_the_machine_itself_is(tmp_path):
@@ -56,23 +55,6 @@ def test_it_tells_nothing_of_whose_machine_it_is(tmp_path):
         f"@{socket.gethostname()}",
     ):
         assert private not in text
-
-
-def test_format_1_opens_whole():
-    text = STORED.read_text()
-    stored, again = (
-        json.loads(t)["environment"] for t in (text, write_snapshot(read_snapshot(text, "s")))
-    )
-
-    def holds(new, old):
-        return (
-            all(holds(new[key], value) for key, value in old.items())
-            if isinstance(old, dict)
-            else new == old
-        )
-
-    assert holds(again, {**stored, "origin": "recorded", "source": "s"})
-    assert [f["rule"] for f in errors(check("--env", STORED, python=None))] == ["cuda-arch-missing"]
 
 
 def test_a_snapshot_that_went_through_a_mail(tmp_path):
