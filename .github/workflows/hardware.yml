@@ -20,7 +20,7 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
-      - run: python -m pip install torch==2.13.0 ".[dev]"
+      - run: python -m pip install -c tools/lock.txt torch==2.13.0 ".[dev]"
       - run: python -m pytest tests/hardware -k mps -ra
 
   cuda:
@@ -34,5 +34,5 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
-      - run: python -m pip install torch==2.13.0 ".[dev]"
+      - run: python -m pip install -c tools/lock.txt torch==2.13.0 ".[dev]"
       - run: python -m pytest tests/hardware -k cuda -ra
