@@ -17,7 +17,9 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
-      - run: python tools/dev.py test --cpu-torch
+      - name: Let bubblewrap make user namespaces, which Ubuntu's AppArmor forbids
+        run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
+      - run: .ci/run test --cpu-torch
 
   smoke:
     strategy:
@@ -33,6 +35,7 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
       - run: python -m pip install torch==2.13.0 --index-url https://download.pytorch.org/whl/cpu
+      # With no lock, so that it meets the releases that a user gets.
       - run: python -m pip install . numpy pytest jsonschema hypothesis
       - run: python -m pytest tests/cli
 
