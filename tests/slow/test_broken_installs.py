@@ -9,6 +9,7 @@ from tests.support.cli import check, errors, torchdoctor
 from tests.support.installs import install, pip, scratch_environment
 
 pytestmark = pytest.mark.slow
+LAZY = "--no-compile"  # compiling all of a package takes longer than the test
 
 
 def imports(python, statement):
@@ -35,17 +36,17 @@ def assert_cured(python, statement, rule, *flags):
     ],
 )
 def test_a_known_pair(tmp_path, pins, statement):
-    assert_cured(scratch_environment(tmp_path, *pins.split()), statement, "known-bad-version")
+    assert_cured(scratch_environment(tmp_path, LAZY, *pins.split()), statement, "known-bad-version")
 
 
 def test_a_pin_that_transformers_enforces(tmp_path):
-    python = scratch_environment(tmp_path, "transformers==4.47.1")
+    python = scratch_environment(tmp_path, LAZY, "transformers==4.47.1")
     install(python, "--no-deps", "tokenizers==0.20.3")
     assert_cured(python, "import transformers", "requirement-conflict", "--deep")
 
 
 def test_a_conflict_that_pip_check_passes_and_the_table_lacks(tmp_path):
-    python = scratch_environment(tmp_path, "torchmetrics==0.7.3", "setuptools>=82")
+    python = scratch_environment(tmp_path, LAZY, "torchmetrics==0.7.3", "setuptools>=82")
     assert pip(python, "check").returncode == 0
     assert check("--device", "cpu", python=python)["verdict"] == "pass"
     [finding] = errors(check("--device", "cpu", "--deep", python=python))
@@ -55,7 +56,7 @@ def test_a_conflict_that_pip_check_passes_and_the_table_lacks(tmp_path):
 @pytest.fixture(scope="module")
 def cuda_python(tmp_path_factory):
     return scratch_environment(
-        tmp_path_factory.mktemp("cuda"), "torch==2.14.1", "numpy", torch=False
+        tmp_path_factory.mktemp("cuda"), LAZY, "torch==2.14.1", "numpy", torch=False
     )
 
 
