@@ -12,8 +12,11 @@ from tests.support.installs import scratch_environment
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(os.name == "nt", reason="uses sh")]
 # The blocks of rules.md show faults and their cures, and are not for running.
 PAGES = [ROOT / "README.md", *sorted(set(ROOT.glob("docs/*.md")) - {ROOT / "docs/rules.md"})]
-# These need Slurm, another host or transformers, or are suites and measurements themselves.
-LEFT_OUT = re.compile(r"^srun|://|dev\.py|tools\.|pytest|,dev\]|^yes |llama_7b")
+LEFT_OUT = re.compile(
+    r"^srun|://|llama_7b"  # They need Slurm, another host or transformers.
+    r"|dev\.py|\.ci/run|tools\.|tests\.|pytest|,dev\]|^yes "  # Suites and measurements themselves.
+    r"|--install-completion"  # It would edit the shell's start-up file.
+)
 
 
 def commands(page):

@@ -1,4 +1,4 @@
-"""The figures of docs/memory.md. Run with -s to see them."""
+"""The figures of docs/memory.md. Run with -rP to see them."""
 
 import contextlib
 import json
@@ -49,7 +49,7 @@ def measured(tmp_path, *args):
     ],
 )
 def test_llama_7b(tmp_path, dtype, batch, device, verdict):
-    command = [PYTHON, PROGRAMS / "llama_7b.py", str(batch), dtype]
+    command = [PYTHON, ROOT / "examples/llama_7b.py", str(batch), dtype]
     report, seconds, held = measured(tmp_path, "--shapes-only", "--device", device, "--", *command)
     memory = report["rehearsal"]["memory"]
     print(f"\n{dtype}, batch {batch}, {device}: {memory['peak_bytes'] / GIB:.1f} GiB,", end=" ")

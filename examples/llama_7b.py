@@ -1,9 +1,15 @@
-"""python llama_7b.py BATCH DTYPE: trains a Llama of 6.7B parameters on 2,048 tokens a row."""
+"""python llama_7b.py BATCH DTYPE: trains a Llama of 6.7B parameters on 2,048 tokens a row.
+
+It needs transformers. docs/memory.md shows how to learn whether it fits a GPU that you lack.
+"""
 
 import sys
 
 import torch
 from transformers import AutoModelForCausalLM, LlamaConfig
+
+if not torch.cuda.is_available():
+    sys.exit("This needs a CUDA GPU, real or virtual.")
 
 batch, dtype = int(sys.argv[1]), getattr(torch, sys.argv[2])
 model = AutoModelForCausalLM.from_config(LlamaConfig(), dtype=dtype).to("cuda")
