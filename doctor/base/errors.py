@@ -8,6 +8,7 @@ class UsageError(Exception):
 
 
 def did_you_mean(word: str, known: Iterable[str], always: bool = False) -> str:
+    """A sentence to append, or nothing. `always` names the nearest however far it is."""
     from difflib import get_close_matches  # not on every start
 
     nearest = get_close_matches(word, list(known), n=1, cutoff=0 if always else 0.5)

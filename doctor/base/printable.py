@@ -2,8 +2,11 @@
 
 import re
 
-_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNPRINTABLE = r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 
 
 def printable(text: str) -> str:
-    return _UNPRINTABLE.sub(lambda match: " " if match[0].isspace() else "\ufffd", text)
+    """With a space or a replacement mark for each control character."""
+    if text.isprintable():  # and the pattern, which is slow to compile, is not needed
+        return text
+    return re.sub(_UNPRINTABLE, lambda match: " " if match[0].isspace() else "\ufffd", text)

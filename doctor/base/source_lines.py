@@ -6,4 +6,5 @@ from ..facts import Location
 
 
 def source_line(place: Location) -> str:
+    """Stripped. It is read from the file unless the location carries it."""
     return (linecache.getline(place.file, place.line) if place.text is None else place.text).strip()

@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+from pathlib import Path
 from typing import Any
 
 from .errors import UsageError
@@ -11,6 +12,7 @@ LARGEST_MIB = 20
 
 
 def read_text(flag: str, name: str, errors: str = "replace") -> str:
+    """In whichever Unicode encoding it has. `flag` is named in the UsageError."""
     try:
         with open(name, "rb") as file:
             data = file.read(LARGEST_MIB * 2**20 + 1)
@@ -35,6 +37,15 @@ def write_text(flag: str, name: str, text: str) -> None:
         raise UsageError(f"{flag}: cannot write '{name}': {error.strerror}.") from error
 
 
+def text_or_empty(file: Path | str) -> str:
+    """Of a file that may well be absent, and whose faults are not worth a word."""
+    try:
+        with open(file, encoding="utf-8", errors="replace") as opened:
+            return opened.read().removeprefix("\ufeff")
+    except OSError:
+        return ""
+
+
 def unwrapped(text: str) -> str:
     """Without the code fence or the quotation marks that it was sent in."""
     if all(line.lstrip().startswith(">") for line in text.splitlines() if line.strip()):
@@ -45,6 +56,7 @@ def unwrapped(text: str) -> str:
 
 
 def parse_toml(text: str) -> dict[str, Any]:
+    """Errors are ValueErrors. The parser loads on first use."""
     if sys.version_info >= (3, 11):
         import tomllib
     else:

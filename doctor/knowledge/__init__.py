@@ -8,4 +8,5 @@ from typing import Any
 
 @cache
 def table(name: str) -> Any:
+    """A file of data/, read on first use. It is shared, so callers must not change it."""
     return json.loads((Path(__file__).parent / "data" / f"{name}.json").read_text(encoding="utf-8"))

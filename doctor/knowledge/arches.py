@@ -18,18 +18,22 @@ _OLDEST_GPU = {11: (3, 5), 12: (5, 0), 13: (7, 5)}
 
 
 def arch_name(capability: Capability) -> str:
+    """As nvcc writes it: sm_86."""
     return f"sm_{capability[0]}{capability[1]}"
 
 
 def runs_as_cubin(arches: Iterable[str], gpu: Capability, cuda: str | None = None) -> bool:
+    """Whether one of these is machine code for the GPU. `cuda` matters only to Orin."""
     return any(_serves(arch, "sm", gpu, cuda) for arch in arches)
 
 
 def runs_as_ptx(arches: Iterable[str], gpu: Capability) -> bool:
+    """Whether the driver can compile one of these for the GPU."""
     return any(_serves(arch, "compute", gpu, None) for arch in arches)
 
 
 def toolkit_cannot_target(cuda: str, gpu: Capability) -> bool:
+    """Whether the GPU is too old or too new for any build with this CUDA."""
     toolkit = Version(cuda)
     oldest = _OLDEST_GPU.get(min(toolkit.major, max(_OLDEST_GPU)), (0, 0))
     return gpu < oldest or toolkit < Version(_FIRST_TOOLKIT.get(gpu[0], "0"))
@@ -44,6 +48,7 @@ def gfx_override(gfx: str, arches: Iterable[str]) -> str | None:
 
 
 def gfx_name(major: int, minor: int, step: int) -> str:
+    """As ROCm writes it: gfx90a."""
     return f"gfx{major}{minor:x}{step:x}"
 
 

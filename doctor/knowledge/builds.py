@@ -26,16 +26,25 @@ class Variant:
 
 
 def cuda_of(variant: str) -> str | None:
+    """cu124 is 12.4."""
     named = re.fullmatch(r"cu(\d+)(\d)", variant)
     return f"{named[1]}.{named[2]}" if named else None
 
 
 @cache
 def releases() -> list[Version]:
+    """Oldest first."""
     return sorted(map(Version, table("builds")["releases"]))
 
 
+def release_of_commit(commit: str) -> Version | None:
+    """MPS's error for a missing op names torch by its commit hash."""
+    known = table("commits")["releases"]
+    return next((Version(known[start]) for start in known if commit.startswith(start)), None)
+
+
 def has_wheel(release: Version, platform: str, python: Version | None) -> bool:
+    """For this Python, or for any where it is not known."""
     pythons = table("builds")["releases"].get(str(release), {}).get("python", {}).get(platform, ())
     return str(minor_of(python)) in pythons if python else bool(pythons)
 
@@ -60,6 +69,7 @@ def variant(release: Version, platform: str, name: str | None = None) -> Variant
 
 
 def build_of(release: Version, variant: Variant, platform: str) -> TorchBuild:
+    """What its wheel would be, if it were installed."""
     mac = platform.startswith("macos")
     return TorchBuild(
         str(release) if mac else f"{release}+{variant.name}",

@@ -39,6 +39,7 @@ def _is_binding(pin: SpecifierSet) -> bool:
 
 
 def same_cuda(package: Package, own: str, torchs: str) -> bool:
+    """Whether the package's own check on import takes these two CUDA versions for one."""
     strict = _COMPARES_CUDA_MINOR.get(package.name)
     parts = 2 if strict and strict.contains(package.version, prereleases=True) else 1
     return own.split(".")[:parts] == torchs.split(".")[:parts]

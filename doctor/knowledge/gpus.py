@@ -15,16 +15,13 @@ _BUILT_IN = re.compile(r"laptop|orin|thor|gb10|rtx2050")
 
 
 def aliases() -> list[str]:
+    """The names that --device takes."""
     return list(dict.fromkeys(row["alias"] for row in table("gpus")["gpus"]))
 
 
 def find_gpu(name: str) -> Gpu | None:
     """By alias (`rtx4090`) or by the driver's name for it, however it is spaced."""
-    row = _row(name)
-    if row is None:
-        return None
-    major, minor = map(int, row["capability"].split("."))
-    return Gpu(row["name"], (major, minor), row["memory_gb"] * 2**30, row["verified"])
+    return next((_gpu(row["name"], row, row["memory_gb"] * 2**30) for row in _rows(name)), None)
 
 
 def capacity_of(name: str) -> Capacity | None:
@@ -57,15 +54,13 @@ def identify(name: str) -> Gpu:
         return replace(known, name=name)
     for family in table("gpus")["families"]:
         if re.search(family["pattern"], name, re.IGNORECASE):
-            major, minor = map(int, family["capability"].split("."))
-            memory = known.memory_bytes if known else None
-            return Gpu(name, (major, minor), memory, family["verified"])
+            return _gpu(name, family, known.memory_bytes if known else None)
     return replace(known, name=name) if known else Gpu(name, None)
 
 
 def alias_of(name: str) -> str | None:
-    row = _row(name)
-    return row["alias"] if row else None
+    """The name that --device has for what a driver calls this."""
+    return next((row["alias"] for row in _rows(name)), None)
 
 
 def minimum_driver(cuda: str, system: str) -> Version | None:
@@ -87,8 +82,9 @@ def driver_name(driver: Version) -> str:
     return ".".join(f"{part:02}" for part in driver.release)
 
 
-def _row(name: str) -> dict[str, Any] | None:
-    return next(iter(_rows(name)), None)
+def _gpu(name: str, row: dict[str, Any], memory: int | None) -> Gpu:
+    major, minor = map(int, row["capability"].split("."))
+    return Gpu(name, (major, minor), memory, row["verified"])
 
 
 def _rows(name: str) -> list[dict[str, Any]]:

@@ -29,11 +29,13 @@ def lacking(device: str, minor: Version) -> dict[str, list[str]]:
 
 
 def was_measured(minor: Version) -> bool:
+    """Whether the release lies between the table's first and last."""
     versions = table("kernel_dtypes")["versions"]
     return Version(versions[0]) <= minor <= Version(versions[-1])
 
 
 def first_with(device: str, function: str, dtype: str, after: Version) -> Version | None:
+    """The first measured release after this one that has the kernel."""
     row = table("kernel_dtypes")[device].get(f"{function} {dtype}", "")
     measured = zip(map(Version, table("kernel_dtypes")["versions"]), row, strict=False)
     return next((version for version, mark in measured if version > after and mark == "y"), None)

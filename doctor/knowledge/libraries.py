@@ -43,6 +43,7 @@ _GENERAL = frozenset(
 
 
 def distribution_of(module: str) -> str:
+    """The name to install a module by: cv2 is opencv-python."""
     top = module.partition(".")[0]
     return _DISTRIBUTIONS.get(top) or canonicalize_name(top)
 
@@ -58,9 +59,11 @@ def is_on_pypi(name: str) -> bool:
 
 
 def is_known(name: str) -> bool:
+    """Whether a log's word is the name of a library that torch programs use."""
     named = name in _OTHERS or name in EXTENSIONS or name in _tabled()
     return named or name.startswith(("nvidia-", "cupy-", "cudatoolkit", "pytorch-cuda"))
 
 
 def is_ml(name: str) -> bool:
+    """Whether a fault in this library says something of torch."""
     return is_known(name) and name not in _GENERAL

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from ..facts import Environment, Target
 from ..facts.source import Machines, Reach
-from .backends import BACKENDS, backend_of
+from .backends import BACKENDS, Backend, backend_of
 
 _MOST_GPUS = 16  # a larger machine passes every test of the count that this one does
 
@@ -22,13 +22,13 @@ class Machine(NamedTuple):
         return _BITS[self]
 
 
+def _machine(backend: Backend, system: str, gpus: int) -> Machine:
+    count = min(gpus or 1, _MOST_GPUS) if backend.is_numbered else 1
+    return Machine(system, backend.kind, 0 if backend.is_host else count)
+
+
 MACHINES = sorted(
-    {
-        Machine(system, backend.kind, count)
-        for backend in BACKENDS
-        for system in backend.systems
-        for count in (range(1, _MOST_GPUS + 1) if backend.is_numbered else [1 - backend.is_host])
-    }
+    {_machine(b, s, n + 1) for b in BACKENDS for s in b.systems for n in range(_MOST_GPUS)}
 )
 _BITS = {machine: 1 << place for place, machine in enumerate(MACHINES)}
 ALL = sum(_BITS.values())
@@ -43,5 +43,4 @@ def machine_of(environment: Environment, target: Target) -> Machine:
     backend, system = backend_of(target), environment.platform.system
     if target.virtual or system not in backend.systems:
         system = backend.systems[0]
-    count = min(len(target.gpus) or 1, _MOST_GPUS) if backend.is_numbered else 1
-    return Machine(system, backend.kind, 0 if backend.is_host else count)
+    return _machine(backend, system, len(target.gpus))

@@ -1,6 +1,6 @@
 """How much of a device's memory is there for tensors. docs/memory.md gives the sources."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from packaging.version import Version
 
@@ -11,8 +11,7 @@ GIB = 2**30
 FUSED_RMS_NORM = Version("2.9")  # the first release with _fused_rms_norm_backward
 
 
-@dataclass(frozen=True)
-class Fit:
+class Fit(NamedTuple):
     """One device's tensors beside its memory."""
 
     backend: Backend
@@ -31,6 +30,8 @@ class Fit:
 
 
 def fullest(target: Target, trace: Trace) -> Fit | None:
+    """The device whose peak is the largest share of its memory."""
+
     def share(fit: Fit) -> tuple[float, int]:
         return fit.use.peak / fit.capacity.size if fit.capacity else 0.0, fit.use.peak
 
@@ -39,6 +40,7 @@ def fullest(target: Target, trace: Trace) -> Fit | None:
 
 
 def shown_size(size: int) -> str:
+    """In binary units, to one decimal."""
     for unit, step in (("GiB", GIB), ("MiB", 2**20), ("KiB", 2**10)):
         if size >= step:
             return f"{size / step:.1f} {unit}"

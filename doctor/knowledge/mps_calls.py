@@ -19,6 +19,7 @@ def missing_calls(build: TorchBuild) -> dict[str, str | None]:
 
 
 def first_release_running(call: str, build: TorchBuild) -> Version | None:
+    """The first after this build in which MPS has every op that the function needs."""
     marks = zip(mps_ops.versions(), table("mps_calls")["calls"][call][1], strict=True)
     return next((minor for minor, mark in marks if minor > build.minor and mark == "y"), None)
 

@@ -1,16 +1,15 @@
 """What MPS refuses or gets wrong although the op exists, and the macOS that it needs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
 from functools import cache
+from typing import NamedTuple
 
 from packaging.version import Version
 
 from . import table
 
 
-@dataclass(frozen=True)
-class Limit:
+class Limit(NamedTuple):
     id: str
     rule: str
     effect: str  # error, warning, wrong_result or cpu_fallback
@@ -38,9 +37,8 @@ class Limit:
 @cache
 def limits(rule: str | None = None) -> list[Limit]:
     """Those of one rule, or all."""
-    names = {field.name for field in fields(Limit)}
     return [
-        Limit(**{key: value for key, value in row.items() if key in names})
+        Limit(**{key: value for key, value in row.items() if key in Limit._fields})
         for row in table("mps_limits")["limits"]
         if rule in (None, row["rule"])
     ]
@@ -53,6 +51,7 @@ def in_force(minor: Version, macos: Version | None) -> list[Limit]:
 
 
 def minimum_macos(minor: Version) -> Version | None:
+    """The oldest on which this release of torch opens MPS."""
     rows = table("mps_limits")["minimum_macos"]
     return next((Version(row["macos"]) for row in rows if _within(minor, row["torch"])), None)
 

@@ -12,6 +12,7 @@ from .torch_sources import ABSENT, FALLBACK, MISSING, NATIVE, PYTHON
 
 @cache
 def versions() -> list[Version]:
+    """The table's releases, oldest first."""
     return [Version(minor) for minor in table("mps_ops")["versions"]]
 
 
@@ -35,6 +36,7 @@ def is_off_the_path(call: str, op: str, build: TorchBuild) -> bool:
 
 
 def overloads(base: str) -> list[str]:
+    """The full names, such as add.Tensor, of an op in any release."""
     return _overloads().get(base, [])
 
 
@@ -45,15 +47,18 @@ def error_name(name: str) -> str:
 
 
 def first_native(name: str, after: Version) -> Version | None:
+    """The first release after this one with a kernel of MPS's own."""
     return next((v for v, code in _history(name) if v > after and code == NATIVE), None)
 
 
 def first_release_with(base: str) -> Version | None:
+    """In which torch has the op at all, on any device."""
     seen = [v for name in overloads(base) for v, code in _history(name) if code != ABSENT]
     return min(seen, default=None)
 
 
 def linear_double_backward_from() -> Version:
+    """The first release in which MPS can differentiate linear's backward."""
     return Version(table("mps_ops")["linear_double_backward_from"])
 
 

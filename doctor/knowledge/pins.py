@@ -33,6 +33,7 @@ def holds(marker: Marker, markers: Mapping[str, str]) -> bool | None:
 
 @cache
 def parse(line: str) -> Requirement | None:
+    """Under its canonical name, or None where it is invalid. The result is shared."""
     try:
         requirement = Requirement(line)
     except InvalidRequirement:

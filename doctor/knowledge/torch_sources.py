@@ -24,11 +24,13 @@ def version_fields(source: str) -> dict[str, Any]:
 
 
 def compiled_arches(cuda_config: str) -> tuple[str, ...]:
+    """The sm_ and compute_ targets among nvcc's flags in CUDAConfig.h."""
     codes = re.findall(r"code=(\[[^\]]*\]|\S[^;\s]*)", cuda_config)
     return tuple(dict.fromkeys(re.findall(r"(?:sm|compute)_\d+[af]?", " ".join(codes))))
 
 
 def op_entries(native_functions: str) -> dict[str, dict[str, Any]]:
+    """The entries of native_functions.yaml, by the op's full name."""
     import yaml  # slow to import, and most runs do not need it
 
     loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)

@@ -1,9 +1,8 @@
 """Versions that the packages' metadata allows, and that fail all the same."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
@@ -11,8 +10,7 @@ from packaging.version import Version
 from . import table
 
 
-@dataclass(frozen=True)
-class Pair:
+class Pair(NamedTuple):
     when: Mapping[str, str]
     breaks: str
     essential: bool
@@ -36,14 +34,16 @@ class Pair:
 
     def matches(self, versions: Mapping[str, Version]) -> bool:
         return self.when.keys() <= versions.keys() and all(
-            _specifier(allowed).contains(versions[name], prereleases=True)
-            for name, allowed in self.when.items()
+            _allows(allowed, versions[name]) for name, allowed in self.when.items()
         )
 
 
-_specifier = cache(SpecifierSet)
+@cache
+def _allows(specifier: str, version: Version) -> bool:
+    return SpecifierSet(specifier).contains(version, prereleases=True)
 
 
 @cache
 def pairs() -> list[Pair]:
+    """Every row of the table, in its order."""
     return [Pair(**row) for row in table("version_pairs")["pairs"]]

@@ -16,6 +16,7 @@ def read_log(name: str) -> Log:
 
 
 def parse_log(excerpt: Excerpt, source: str) -> Log:
+    """`source` is the name that reports give it."""
     lines = [line for passage in excerpt.finish() for line in lines_of(*passage)]
     complaints, overflowed = complaints_in(lines)
     by_rank: dict[str, list[str]] = {}

@@ -7,21 +7,17 @@ from ...facts.log import LogFrame
 
 _PATH = r"(?P<file>[^\s\"][^\"]{0,300}?\.pyx?|<[\w .-]{1,60}>)"
 _NAME = r"(?P<function>[\w<>.]*)"
-_FORMS = tuple(
-    map(
-        re.compile,
-        (
-            rf"File \"(?P<file>[^\"]{{1,400}})\", line (?P<line>\d{{1,9}})(?:,? in ?{_NAME})?"
-            r"(?P<code>.*)",
-            rf"File \[?{_PATH}:(?P<line>\d{{1,9}})(?:,? in {_NAME}.*)?",
-            r"(?P<file>(?:Cell|Input) In ?\[\d+\]),(?: line (?P<line>\d{1,9}))?.*",
-            rf"\[?{_PATH}(?::(?P<line>\d{{1,9}}):?)? in(?: {_NAME}(?:\(.*| line: .*)?)?",
-        ),
-    )
+_FORMS = (
+    rf"File \"(?P<file>[^\"]{{1,400}})\", line (?P<line>\d{{1,9}})(?:,? in ?{_NAME})?(?P<code>.*)",
+    rf"File \[?{_PATH}:(?P<line>\d{{1,9}})(?:,? in {_NAME}.*)?",
+    r"(?P<file>(?:Cell|Input) In ?\[\d+\]),(?: line (?P<line>\d{1,9}))?.*",
+    rf"\[?{_PATH}(?::(?P<line>\d{{1,9}}):?)? in(?: {_NAME}(?:\(.*| line: .*)?)?",
 )
 _POINTED_AT = re.compile(r"(?:-+>|❱|>) ?\s*(\d{1,9})(?: (.*))?")
 _CONTEXT = re.compile(r"\d+(?: .*)?|\(\.\.\.\).*|[\^~ ]+|\.\.\..*")
 _INSTALLED = re.compile(r"-packages[/\\]+(?:[^/\\]+\.egg[/\\]+)?([^/\\.]+)")
+# Markdown eats the backslash of torch\_ops.py, and makes torch\__init__.py torch_init_.py.
+_EATEN = re.compile(r"(torch(?:vision|audio)?)_(?:init|ops|tensor|library|C\b|meta|ext|dyn|ind)")
 _STANDARD = re.compile(
     r"^<(?:frozen|string|template)|[/\\]lib(?:64)?[/\\]python[\d.]+t?[/\\]|\\[Ll]ib\\"
     r"|^(?:threading|runpy)\.py$|^multiprocessing[/\\]|\.pyx$|[/\\]bin[/\\][\w-]+$"
@@ -29,29 +25,22 @@ _STANDARD = re.compile(
 
 
 def call_in(text: str) -> LogFrame | None:
-    found = next(filter(None, (form.fullmatch(text) for form in _FORMS)), None)
+    """The frame that this line begins, if it begins one."""
+    found = next(filter(None, (re.fullmatch(form, text) for form in _FORMS)), None)
     if found is None:
         return None
     parts = found.groupdict("")
-    module = module_of(parts["file"])
-    return LogFrame(
-        parts["file"],
-        int(parts["line"] or 0),
-        parts.get("function", ""),
-        parts.get("code", "").strip(" ^~"),
-        module,
-        user=not module and not _STANDARD.search(parts["file"]),
-    )
+    file, line, function = parts["file"], int(parts["line"] or 0), parts.get("function", "")
+    code, module = parts.get("code", "").strip(" ^~"), module_of(file)
+    return LogFrame(file, line, function, code, module, user=not (module or _STANDARD.search(file)))
 
 
 def module_of(file: str) -> str | None:
+    """The installed package that holds a file, or None for the user's and Python's own."""
     installed = _INSTALLED.search(file)
     if installed is None:  # a frozen application, or a source build
         return "torch" if re.search(r"(?:^|[/\\])torch[/\\](?:nn|cuda|utils|_)", file) else None
-    # Markdown eats the backslash of torch\_ops.py, and makes torch\__init__.py torch_init_.py.
-    eaten = re.match(
-        r"(torch(?:vision|audio)?)_(?:init|ops|tensor|library|C\b|meta|ext|dyn|ind)", installed[1]
-    )
+    eaten = _EATEN.match(installed[1])
     return eaten[1] if eaten else re.sub(r"_+init_*$", "", installed[1])
 
 

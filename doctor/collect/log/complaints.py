@@ -34,6 +34,7 @@ _PROGRESS = re.compile(
     r"(?i)^(?!.*(?:error|fail|assert)).*?(?:(?:epoch|loss|step|acc\w*)\W{1,3}\d|it/s|s/it"
     r"|^\W*(?:done|finished|training (?:complete|finished)))"
 )
+_METRIC = re.compile(r"(?:tensor\()?-?\d[\d.e-]*(?:[,)]|$| +[-|] | \w+[:=])")
 _ABORTED = re.compile(r"(?i)core dumped|^aborted|abort trap|zsh: abort")
 
 
@@ -86,15 +87,13 @@ class _Process:
         before, calls, previous = text[: named.start()], tuple(self._calls), self._previous
         logged = not calls and re.search(r"(?i)\bwarn|\binfo\b|ignor|skipp|retry", before)
         kind: Literal["error", "warning"] = "warning" if named["warning"] or logged else "error"
-        chain = next(self._chains)
+        chain, is_near = next(self._chains), previous and line.number - previous.line < _NEAR_LINES
         if kind == "warning":
             calls += _warned_at(before)
         elif previous and self._linked:
             chain = previous.chain
             calls = (*previous.calls, *calls) if _WRAPPER.match(previous.message) else calls
-        elif (
-            previous and previous.calls and not calls and line.number - previous.line < _NEAR_LINES
-        ):
+        elif previous and previous.calls and is_near and not calls:
             chain, calls = previous.chain, previous.calls  # quoted in that one's message
         name = (named["error"] or named["warning"]).rpartition(".")[2]
         complaint = Complaint(kind, name, "", line.number, calls, chain, line.rank, last)
@@ -128,9 +127,7 @@ def _is_raised(text: str, named: re.Match[str], in_traceback: bool) -> bool:
         return False
     if not after:
         return in_traceback or not before or named[0].rstrip().endswith(":")
-    return in_traceback or not re.match(
-        r"(?:tensor\()?-?\d[\d.e-]*(?:[,)]|$| +[-|] | \w+[:=])", after
-    )
+    return in_traceback or not _METRIC.match(after)
 
 
 def _warned_at(before: str) -> tuple[LogFrame, ...]:
@@ -158,12 +155,8 @@ def complaints_in(lines: Sequence[Line]) -> tuple[tuple[Complaint, ...], bool]:
     overflowed = False
     for draft in drafts:
         found, alike = draft.complaint, kept[draft.complaint.kind]
-        key = (
-            found.name,
-            re.sub(r"\d+", "", " ".join(draft.parts[:2])),
-            found.calls[-1:],
-            found.last,
-        )
+        wording = re.sub(r"\d+", "", " ".join(draft.parts[:2]))
+        key = found.name, wording, found.calls[-1:], found.last
         if len(alike) >= _MOST_COMPLAINTS and not found.last:
             overflowed = overflowed or (found.kind == "error" and key not in alike)
         elif key not in alike:

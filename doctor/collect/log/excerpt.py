@@ -15,7 +15,7 @@ _WORDS = (
 _PARTICULARS = re.compile(r"'[^']*'?|\"[^\"]*\"?|(?<!\S)[^\s\d/\\]*[\d/\\]\S*")
 
 
-def shape_of(text: str) -> str:
+def _shape_of(text: str) -> str:
     """Without the names, numbers and paths in which repeats of one message differ."""
     return " ".join(_PARTICULARS.sub("", text).split()[:10])
 
@@ -65,7 +65,7 @@ class Excerpt:
                 text = window[at : at + _TELLING].partition("\n")[0]
                 if text not in repeats:
                     repeats.add(text)
-                    if (kind := shape_of(text)) not in self._kinds:
+                    if (kind := _shape_of(text)) not in self._kinds:
                         self._kinds.add(kind)
                         self.overflowed = len(self._kinds) > _MOST_KINDS
                         yield at

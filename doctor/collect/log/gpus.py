@@ -33,26 +33,19 @@ def gpus_in(text: str) -> tuple[Gpu, ...]:
 
 
 def arches_in(text: str) -> tuple[str, ...]:
+    """Those that torch says it was built for, in either wording of its warning."""
     if listed := re.search(r"supports CUDA capabilities((?:\s+(?:sm|compute)_\d+[af]?)+)", text):
         return tuple(listed[1].split())
     rows = re.findall(r"- (\d\d?)\.(\d) which supports hardware CC", text)
     return tuple(dict.fromkeys(f"sm_{major}{minor}" for major, minor in rows))
 
 
-def served_cuda(text: str) -> str | None:
-    """torch calls CUDA 12.8 "version 12080" of the driver."""
-    found = re.search(r"is too old\s+\(found version (\d{1,2})0(\d)\d\)", text)
-    return f"{found[1]}.{found[2]}" if found else None
-
-
 def driver_for_cuda(text: str, platform: Platform) -> Version | None:
-    cuda = served_cuda(text)
-    if cuda is None:
+    """About the driver that serves the CUDA in torch's warning, where 12.8 is "version 12080"."""
+    found = re.search(r"is too old\s+\(found version (\d{1,2})0(\d)\d\)", text)
+    if found is None:
         return None
+    cuda, system = f"{found[1]}.{found[2]}", platform.driver_system
+    least = gpus.minimum_driver(found[1], system) or gpus.minimum_driver(cuda, system)
     shipped = table("gpus")["shipped_driver"].get(cuda)
-    least = gpus.minimum_driver(cuda.partition(".")[0], platform.driver_system)
-    bounds = (
-        least or gpus.minimum_driver(cuda, platform.driver_system),
-        shipped and Version(str(shipped)),
-    )
-    return max(filter(None, bounds), default=None)
+    return max(filter(None, (least, shipped and Version(str(shipped)))), default=None)

@@ -54,10 +54,11 @@ class Line(NamedTuple):
 
 
 def lines_of(first: int, passage: str) -> Iterator[Line]:
+    """`first` is the number of the passage's first line. Several can share a number."""
     held: Line | None = None  # Rich folds a long path over several lines
     for line in _lines(first, passage):
         if held and line.boxed and line.text[:1].strip() and len(held.text) < LONGEST:
-            space = " " * (held.text.endswith(" in") or line.text.startswith("in "))
+            space = " " if held.text.endswith(" in") or line.text.startswith("in ") else ""
             line = held._replace(text=f"{held.text}{space}{line.text}")
         elif held:
             yield held

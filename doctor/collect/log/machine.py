@@ -7,15 +7,15 @@ from dataclasses import replace
 from packaging.version import Version
 
 from ...base.errors import UsageError
-from ...facts import Environment, Gpu, Interpreter, Package, Platform, Shell, TorchBuild
+from ...facts import Environment, Gpu, Interpreter, Package, Platform
 from ...facts.log import Log
 from ...knowledge import gpus
 from ...knowledge.backends import BACKENDS, Backend
 from ...knowledge.libraries import is_known
-from ..machine.inferred_build import build_from_packages, markers_of, with_declared
+from ..machine.inferred_build import build_from_packages, described_interpreter, with_declared
 from ..recorded.pasted import read_pasted
 from ..recorded.pasted.hardware import driver_in
-from ..recorded.pasted.paste import Paste
+from ..recorded.pasted.paste import Contradiction, Paste
 from .gpus import arches_in, driver_for_cuda, gpus_in
 from .versions import python_in, versions_in
 
@@ -32,15 +32,11 @@ def machine_of(log: Log, recorded: Environment | None, given: Mapping[str, Versi
     trouble = _trouble(log)
     platform = base.platform
     if not platform.system:
-        named = (
-            s for text in (trouble, log.text) for s in _SYSTEMS if re.search(_SYSTEMS[s], text)
-        )
-        platform = _platform(next(named, ""), trouble)
+        platform = _platform(trouble, log.text)
     python = base.interpreter.version or python_in(trouble, log.text)
     interpreter = base.interpreter
     if recorded is None or not recorded.platform.system:
-        shell: Shell = "cmd" if platform.system == "Windows" else "posix"
-        interpreter = Interpreter("python", python, markers_of(platform, python), shell=shell)
+        interpreter = described_interpreter(platform, python)
     environment = replace(base, interpreter=interpreter, platform=platform, source=log.source)
     environment = _with_versions(environment, {**versions_in(log.text), **given})
     return _with_hardware(environment, log)
@@ -63,36 +59,32 @@ def _trouble(log: Log) -> str:
     return "\n".join(files or map(str, errors))
 
 
-def _platform(system: str, trouble: str) -> Platform:
+def _platform(trouble: str, whole: str) -> Platform:
+    named = (s for text in (trouble, whole) for s in _SYSTEMS if re.search(_SYSTEMS[s], text))
+    system = next(named, "")
     if system == "Darwin":
         return Platform(system, "arm64")
     return Platform(system, system and ("aarch64" if "aarch64" in trouble else "x86_64"))
 
 
 def _pasted_in(log: Log) -> Environment:
-    empty = Environment(
-        Interpreter("python", None),
-        Platform("", ""),
-        origin="recorded",
-        lists_all_packages=False,
-        lists_hardware=False,
-    )
+    unknown = Environment(Interpreter("python", None), Platform("", ""), origin="recorded")
+    empty = replace(unknown, lists_all_packages=False, lists_hardware=False)
     try:
         pasted = read_pasted(log.text, log.source)
-    except UsageError as error:
-        conflict = re.search(r"gives (.* twice.*')\.", str(error))
-        told = (f"The log gives {conflict[1]}, so its lists are not used.",) if conflict else ()
-        return replace(empty, assumptions=told)
+    except Contradiction as error:
+        told = f"The log gives {error.what}, so its lists are not used."
+        return replace(empty, assumptions=(told,))
+    except UsageError:
+        return empty
     # A log is full of lines that look like a package or a field: "loss 0.3", "accelerator: gpu".
     is_report = "Is CUDA available:" in log.text
-    found = tuple(gpu for gpu in pasted.gpus if gpu.capability or gpu.gfx)
+    names_the_system = re.search(r"(?m)^\W*(OS|Platform): ", log.text)
     return replace(
         pasted,
         packages={name: package for name, package in pasted.packages.items() if is_known(name)},
-        platform=pasted.platform
-        if re.search(r"(?m)^\W*(OS|Platform): ", log.text)
-        else empty.platform,
-        gpus=found,
+        platform=pasted.platform if names_the_system else empty.platform,
+        gpus=tuple(gpu for gpu in pasted.gpus if gpu.capability or gpu.gfx),
         probe=pasted.probe if is_report else None,
         lists_hardware=is_report,
     )
@@ -100,12 +92,7 @@ def _pasted_in(log: Log) -> Environment:
 
 def _with_versions(environment: Environment, versions: Mapping[str, Version]) -> Environment:
     known, build = environment.packages, environment.torch
-    new = {
-        name: version
-        for name, version in versions.items()
-        if name not in known
-        or _differs(version, known[name].version, build if name == "torch" else None)
-    }
+    new = {name: said for name, said in versions.items() if _is_news(name, said, environment)}
     packages = {**known, **with_declared(Package(name, version) for name, version in new.items())}
     told = [
         f"{name} is taken to be {version}, though it is listed as {known[name].version}."
@@ -115,15 +102,14 @@ def _with_versions(environment: Environment, versions: Mapping[str, Version]) ->
     if "torch" in new or (build and not build.verified and not build.cuda):
         build = build_from_packages(packages, environment.platform)
     probe = None if "torch" in new else environment.probe
-    assumptions = (*environment.assumptions, *told)
-    return replace(
-        environment, packages=packages, torch=build, probe=probe, assumptions=assumptions
-    )
+    assumed = (*environment.assumptions, *told)
+    return replace(environment, packages=packages, torch=build, probe=probe, assumptions=assumed)
 
 
-def _differs(said: Version, listed: Version, build: TorchBuild | None) -> bool:
-    other_build = bool(build and said.local and said.local != build.variant)
-    return Version(said.public) != Version(listed.public) or other_build
+def _is_news(name: str, said: Version, environment: Environment) -> bool:
+    listed, build = environment.packages.get(name), environment.torch
+    is_other_build = bool(name == "torch" and build and said.local and said.local != build.variant)
+    return not listed or is_other_build or Version(said.public) != Version(listed.version.public)
 
 
 def _with_hardware(environment: Environment, log: Log) -> Environment:

@@ -26,6 +26,7 @@ _NOT_TEXT = {
 
 
 def blocks_of(name: str) -> Iterator[str]:
+    """`-` is stdin, and gzip is unpacked. What is no text raises a UsageError."""
     shown = "stdin" if name == "-" else f"'{name}'"
     try:
         with contextlib.ExitStack() as stack:

@@ -20,6 +20,7 @@ _VARIABLES = ("CUDA_VISIBLE_DEVICES", "HSA_OVERRIDE_GFX_VERSION", "LD_LIBRARY_PA
 
 
 def read_environment(python: str | None) -> Environment:
+    """Of the interpreter that --python names, or else the project's."""
     found = find_interpreter(python)
     conda_prefix = found["prefix"] if Path(found["prefix"], "conda-meta").is_dir() else None
     packages = read_packages(found["path"], conda_prefix)

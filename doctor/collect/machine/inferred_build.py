@@ -1,15 +1,15 @@
 """Works out a torch build, and what packages declare, where their files cannot be read."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 
 from packaging.version import Version
 
-from ...facts import Package, Platform, TorchBuild
+from ...facts import Interpreter, Package, Platform, Shell, TorchBuild
 from ...knowledge import builds
 from ...knowledge import packages as index
 from ...knowledge.builds import Variant
-from .binaries import with_tags
 
 CONDA_CUDA = ("pytorch-cuda", "cudatoolkit", "cuda-version")
 
@@ -19,21 +19,18 @@ def with_catalogue_arches(
 ) -> TorchBuild:
     """conda's and vendors' builds have lists of their own, and a nightly's may have changed."""
     nightly = ".dev" in build.version and build.version.endswith(f"+{build.variant}")
-    if (
-        build.arches
-        or not (build.is_official or nightly)
-        or (package and package.installer == "conda")
-    ):
+    is_condas = package and package.installer == "conda"
+    if build.arches or is_condas or not (build.is_official or nightly):
         return build
     listed = builds.variant(build.release, platform.wheel_key, build.variant)
     if listed is None or listed.arches is None:
         return build
-    return replace(
-        build, arches=listed.arches, catalogued=True, verified=listed.verified and not nightly
-    )
+    verified = listed.verified and not nightly
+    return replace(build, arches=listed.arches, catalogued=True, verified=verified)
 
 
 def build_from_packages(packages: dict[str, Package], platform: Platform) -> TorchBuild | None:
+    """The build that torch's version and installer imply, or None where there is no torch."""
     package = packages.get("torch")
     if package is None:
         return None
@@ -59,16 +56,37 @@ def build_from_packages(packages: dict[str, Package], platform: Platform) -> Tor
 
 
 def with_declared(packages: Iterable[Package]) -> dict[str, Package]:
+    """By name, each with the requirements that its release has on PyPI."""
     known = {}
     for package in packages:
         release = index.release_of(package.name, package.version)
-        known[package.name] = with_tags(
-            replace(package, requires=release.requires if release else ())
-        )
+        declared = replace(package, requires=release.requires if release else ())
+        known[package.name] = with_tags(declared)
     return known
 
 
+def with_tags(package: Package, text: str = "") -> Package:
+    """With what it was built for, from a local version such as +cu12torch2.4, or from `text`."""
+    if not package.version.local and "+" not in text:
+        return package
+    tags = f"+{package.version.local or ''} {text}"
+    torch = re.search(r"\+[\w.]*?torch(\d+\.\d+(\.\d+)?)", tags)
+    pyg = re.search(r"\+pt([12])(\d+)", tags)  # PyTorch Geometric's extensions: +pt24cu121
+    cuda = re.search(r"\+(?:pt\d+)?(?:cu(1\d|9)(\d?)|cpu)", tags)
+    if cuda:
+        package = replace(package, cuda=(".".join(filter(None, cuda.groups())),) if cuda[1] else ())
+    built_for = torch[1] if torch else pyg and f"{pyg[1]}.{pyg[2]}"
+    return replace(package, built_for_torch=built_for) if built_for else package
+
+
+def described_interpreter(platform: Platform, python: Version | None) -> Interpreter:
+    """Of a machine that is known only from what someone pasted."""
+    shell: Shell = "cmd" if platform.system == "Windows" else "posix"
+    return Interpreter("python", python, markers_of(platform, python), shell=shell)
+
+
 def markers_of(platform: Platform, python: Version | None) -> dict[str, str]:
+    """Only those PEP 508 markers that follow from what is known."""
     markers = {"implementation_name": "cpython", "platform_python_implementation": "CPython"}
     if python:
         short = f"{python.major}.{python.minor}"

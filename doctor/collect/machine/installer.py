@@ -6,14 +6,14 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-import psutil
-
 from ...facts import Installer, Package, Shell
 
 
 def find_installer(prefix: str, has_pip: bool, packages: Mapping[str, Package]) -> Installer:
+    """The one that installed torch, or else most packages, where it can still be run."""
     installers = [package.installer for package in packages.values()]
-    used = packages["torch"].installer if "torch" in packages else _commonest(installers)
+    commonest = max(sorted(set(installers)), key=installers.count, default="pip")
+    used = packages["torch"].installer if "torch" in packages else commonest
     if used == "poetry" and Path("poetry.lock").exists():
         return "poetry"
     if used == "uv" and Path(prefix).parent == Path.cwd() and Path("uv.lock").exists():
@@ -24,7 +24,10 @@ def find_installer(prefix: str, has_pip: bool, packages: Mapping[str, Package]) 
 
 
 def find_shell() -> Shell:
+    """On Windows, the nearest one among this process's parents."""
     if sys.platform == "win32":
+        import psutil
+
         with contextlib.suppress(psutil.Error):
             for parent in psutil.Process().parents():
                 name = Path(parent.name()).stem.lower()
@@ -32,7 +35,3 @@ def find_shell() -> Shell:
                     return "cmd" if name == "cmd" else "posix" if name == "bash" else "powershell"
         return "cmd"
     return "posix"
-
-
-def _commonest(names: list[str]) -> str:
-    return max(sorted(set(names)), key=names.count, default="pip")

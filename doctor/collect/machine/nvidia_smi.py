@@ -5,8 +5,9 @@ import os
 import re
 import shutil
 import tempfile
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from packaging.version import Version
 
@@ -15,6 +16,7 @@ from ...knowledge.gpus import identify
 from ..processes.watch import run_watched
 
 TIMEOUT_SECONDS = 10
+_QUERY = "--query-gpu=index,uuid,name,memory.total,driver_version"
 _UNKNOWN_FIELD = 2  # its exit status
 _OFF_THE_PATH = (
     "/usr/lib/wsl/lib/nvidia-smi",
@@ -22,8 +24,7 @@ _OFF_THE_PATH = (
 )
 
 
-@dataclass(frozen=True)
-class Survey:
+class Survey(NamedTuple):
     gpus: tuple[Gpu, ...] = ()
     uuids: tuple[str, ...] = ()
     driver: Version | None = None
@@ -51,18 +52,17 @@ class Survey:
 
 
 def survey_gpus() -> Survey:
+    """Empty where there is no nvidia-smi. Its failure is a `problem`, and never raised."""
     tool = shutil.which("nvidia-smi") or next(filter(os.path.isfile, _OFF_THE_PATH), None)
     if not tool:
         return Survey()
     # Old drivers reject compute_cap; the name then tells the capability.
     for extra in (",compute_cap", ""):
-        query = f"--query-gpu=index,uuid,name,memory.total,driver_version{extra}"
+        command = [tool, _QUERY + extra, "--format=csv,noheader"]
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             log = Path(folder, "log")
             try:
-                ending = run_watched(
-                    [tool, query, "--format=csv,noheader"], {}, log, TIMEOUT_SECONDS
-                )
+                ending = run_watched(command, {}, log, TIMEOUT_SECONDS)
             except OSError as error:
                 return Survey(problem=f"nvidia-smi cannot start: {error.strerror}")
             said = log.read_text(errors="replace")
@@ -73,13 +73,13 @@ def survey_gpus() -> Survey:
     survey = parse_gpus(said)  # one GPU that has fallen off the bus does not hide the others
     if ending.code == 0 and survey.gpus:
         return survey
-    complaint = next(
-        (line for line in said.splitlines() if line.strip() and not line[0].isdigit()), ""
-    )
-    return replace(survey, problem=complaint.strip()[:300] or f"nvidia-smi {ending.reason}")
+    complaints = (line for line in said.splitlines() if line.strip() and not line[0].isdigit())
+    complaint = next(complaints, "").strip()[:300]
+    return survey._replace(problem=complaint or f"nvidia-smi {ending.reason}")
 
 
 def parse_gpus(text: str) -> Survey:
+    """From nvidia-smi's rows. Any other line is passed over."""
     gpus, uuids, driver = [], [], None
     for row in csv.reader(text.replace("\0", "").splitlines(), skipinitialspace=True):
         if len(row) < 5 or not row[0].isdigit():

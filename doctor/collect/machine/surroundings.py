@@ -11,15 +11,20 @@ from pathlib import Path
 
 from packaging.version import Version
 
+from ...base.errors import UsageError
+from ...base.text_file import text_or_empty
 from ...facts import Environment, Gpu, Interpreter, Platform
 from .interpreter import describe, named_interpreter, pythons_on_path
 from .torch_files import read_build
 
 _CPUS = {"amd64": "x86_64", "arm64": "aarch64"}
+_DEBIAN_SITE = "lib/python3/dist-packages"
+_SITES = ("local/lib/{}/*-packages", "lib/{}/*-packages", "Lib/site-packages", _DEBIAN_SITE)
 _VARIABLES = ("PYTORCH_ENABLE_MPS_FALLBACK",)
 
 
 def read_surroundings(requested: str | None, with_gpus: bool) -> Environment:
+    """What a scan needs of the machine. It lists no packages."""
     named = named_interpreter(requested)
     for python in [named] if named else [*pythons_on_path(), sys.executable]:
         version, torch = _look_into(python, must_know=requested is not None)
@@ -39,7 +44,7 @@ def _look_into(python: str, must_know: bool) -> tuple[Version | None, Path | Non
     """Its version, and the folder of its torch."""
     folder = Path(os.path.abspath(python)).parent
     prefix = folder.parent if folder.name in ("bin", "Scripts") else folder
-    settings = _text(prefix / "pyvenv.cfg")
+    settings = text_or_empty(prefix / "pyvenv.cfg")
     sites = list(_site_folders(prefix, python))
     is_isolated = bool(settings) and not re.search(r"system-site-packages *= *true", settings)
     if not is_isolated:
@@ -53,15 +58,12 @@ def _look_into(python: str, must_know: bool) -> tuple[Version | None, Path | Non
     is_hidden = not sites or any(any(site.glob("torch-*-info")) for site in sites)
     if not torch and (is_hidden or (must_know and not is_isolated)):
         return _ask(python, must_know)
-    stated = re.search(r"(?m)^version(?:_info)? *= *(\d+\.\d+(\.\d+)?)", settings) or re.search(
-        r"python(\d\.\d+)", str(sites[:1])
-    )
+    stated = re.search(r"(?m)^version(?:_info)? *= *(\d+\.\d+(\.\d+)?)", settings)
+    stated = stated or re.search(r"python(\d\.\d+)", str(sites[:1]))
     return Version(stated[1]) if stated else None, torch
 
 
 def _ask(python: str, must_know: bool) -> tuple[Version | None, Path | None]:
-    from ...base.errors import UsageError
-
     try:
         found = describe(python)
     except UsageError:
@@ -76,26 +78,14 @@ def _site_folders(prefix: Path, python: str) -> Iterator[Path]:
     library = f"{versioned[0]}*" if versioned else "python3*"
     if versioned and not (prefix / "pyvenv.cfg").exists():
         yield from Path(os.path.expanduser("~/.local/lib")).glob(f"{library}/site-packages")
-    for pattern in (
-        f"local/lib/{library}/*-packages",
-        f"lib/{library}/*-packages",
-        "Lib/site-packages",
-        "lib/python3/dist-packages",
-    ):
-        yield from sorted(prefix.glob(pattern))
+    for pattern in _SITES:
+        yield from sorted(prefix.glob(pattern.format(library)))
 
 
 def _path_lines(site: Path) -> Iterator[str]:
     for file in sorted(site.glob("*.pth")):
-        lines = _text(file).splitlines()
+        lines = text_or_empty(file).splitlines()
         yield from (line.strip() for line in lines if line and not line.startswith(("#", "import")))
-
-
-def _text(file: Path) -> str:
-    try:
-        return file.read_text(encoding="utf-8", errors="replace")
-    except OSError:
-        return ""
 
 
 def _this_platform() -> Platform:

@@ -8,20 +8,19 @@ from pathlib import Path
 
 from packaging.version import Version
 
+from ...base.text_file import text_or_empty
 from ...facts import SharedLibrary
 
 _LIBRARY = re.compile(r"lib(nvJitLink|cudnn|cublas|cusparse|nccl)\.so\.\d+")
 
 
 def toolkit_version() -> str | None:
+    """From the header of the first toolkit that a variable, nvcc or the usual folder gives."""
     nvcc = shutil.which("nvcc")
     homes = [os.environ.get(name) for name in ("CUDA_HOME", "CUDA_PATH")]
     for home in filter(None, [*homes, nvcc and Path(nvcc).resolve().parents[1], "/usr/local/cuda"]):
-        try:
-            header = Path(home, "include/cuda.h").read_text(errors="replace")
-        except OSError:
-            continue
-        if found := re.search(r"^#define CUDA_VERSION\s+(\d+)", header, re.MULTILINE):
+        header = text_or_empty(Path(home, "include/cuda.h"))
+        if found := re.search(r"\n#define CUDA_VERSION\s+(\d+)", "\n" + header):
             return f"{int(found[1]) // 1000}.{int(found[1]) % 1000 // 10}"
     return None
 

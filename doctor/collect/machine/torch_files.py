@@ -3,15 +3,17 @@
 from dataclasses import replace
 from pathlib import Path
 
+from ...base.text_file import text_or_empty
 from ...facts import Package, TorchBuild
 from ...knowledge import mps_ops
 from ...knowledge import torch_sources as sources
 
 
 def read_build(folder: Path, package: Package | None) -> TorchBuild:
+    """One that is newer than the tables also gives its own list of MPS's ops."""
     root = folder.parent
     try:
-        fields = sources.version_fields(_text(root / sources.VERSION_FILE))
+        fields = sources.version_fields(text_or_empty(root / sources.VERSION_FILE))
     except (SyntaxError, ValueError):
         fields = {}
     build = TorchBuild(
@@ -19,12 +21,9 @@ def read_build(folder: Path, package: Package | None) -> TorchBuild:
         cuda=fields.get("cuda"),
         hip=fields.get("hip"),
         mps=(folder / "include/ATen/MPSFunctions.h").exists(),
-        arches=sources.compiled_arches(_text(root / sources.CUDA_CONFIG)) or None,
+        arches=sources.compiled_arches(text_or_empty(root / sources.CUDA_CONFIG)) or None,
     )
-    if build.minor > mps_ops.versions()[-1] and (text := _text(root / sources.NATIVE_FUNCTIONS)):
+    is_newer = build.minor > mps_ops.versions()[-1]
+    if is_newer and (text := text_or_empty(root / sources.NATIVE_FUNCTIONS)):
         return replace(build, mps_ops=sources.mps_statuses(sources.op_entries(text)))
     return build
-
-
-def _text(path: Path) -> str:
-    return path.read_text(encoding="utf-8", errors="replace") if path.is_file() else ""

@@ -19,11 +19,10 @@ _SYSTEM_FOLDER = re.compile(
 
 
 def anonymous(environment: Environment) -> Environment:
+    """Without secrets, URLs, private folders, or the names of the user and the host."""
     variables = {name: _scrub(value) for name, value in environment.variables.items()}
-    if "CUDA_VISIBLE_DEVICES" in variables:  # a UUID names one card in the world
-        variables["CUDA_VISIBLE_DEVICES"] = re.sub(
-            r"(GPU|MIG)-[\w/-]+", r"\1-...", variables["CUDA_VISIBLE_DEVICES"]
-        )
+    if visible := variables.get("CUDA_VISIBLE_DEVICES"):  # a UUID names one card in the world
+        variables["CUDA_VISIBLE_DEVICES"] = re.sub(r"(GPU|MIG)-[\w/-]+", r"\1-...", visible)
     return replace(
         environment,
         interpreter=replace(environment.interpreter, executable="python", conda_prefix=None),
@@ -31,12 +30,8 @@ def anonymous(environment: Environment) -> Environment:
         probe=environment.probe and _probe(environment.probe),
         variables=variables,
         driver_problem=_scrub_if(environment.driver_problem),
-        libraries=tuple(
-            replace(found, folder=_scrub(found.folder)) for found in environment.libraries
-        ),
-        imports=tuple(
-            replace(tried, error=_scrub_if(tried.error)) for tried in environment.imports
-        ),
+        libraries=tuple(replace(it, folder=_scrub(it.folder)) for it in environment.libraries),
+        imports=tuple(replace(it, error=_scrub_if(it.error)) for it in environment.imports),
     )
 
 
@@ -68,12 +63,7 @@ def _scrub(text: str) -> str:
         text = text.replace(home, "~")
     text = _PATH.sub(_without_folders, _URL.sub("<url>", text))
     for name in _own_names():
-        text = re.sub(
-            rf"(?<![A-Za-z0-9]){re.escape(name)}(?![A-Za-z0-9])",
-            "<name>",
-            text,
-            flags=re.IGNORECASE,
-        )
+        text = re.sub(rf"(?i)(?<![a-z0-9]){re.escape(name)}(?![a-z0-9])", "<name>", text)
     return text
 
 

@@ -17,6 +17,7 @@ FORMAT, FORMAT_VERSION = "torchdoctor-snapshot", 1
 
 
 def write_snapshot(environment: Environment) -> str:
+    """As JSON, with nothing that tells whose machine it is."""
     facts = msgspec.to_builtins(anonymous(environment), enc_hook=str, str_keys=True)
     if failure := (facts["probe"] or {}).get("failure"):
         failure["site"] = {"frames": []}  # as format 1 spells an empty one
@@ -25,10 +26,12 @@ def write_snapshot(environment: Environment) -> str:
 
 
 def is_snapshot(text: str) -> bool:
+    """Even a damaged one, which should be refused as that."""
     return f'"{FORMAT}"' in text
 
 
 def read_snapshot(text: str, source: str) -> Environment:
+    """It may be quoted, or stand among other text. `source` names it in errors."""
     unquoted = re.sub(r"(?m)^[> \t]+", "", text)  # as it comes out of a mail or an issue
     try:
         start = re.search(r'\{\s*"(format|format_version|tool|environment)"', unquoted)

@@ -6,7 +6,7 @@ from ...knowledge.machines import ALL
 from . import definitions, devices, external_calls, operations, tensors, workers
 from .conditions import ANSWERS
 from .names import hint_of, last_name, unserved_by, word_set
-from .values import UNKNOWN, Definition, Dotted, Instance, Method, Tensor, Value, exactly, joined
+from .values import UNKNOWN, Definition, Dotted, Instance, Method, Tensor, Value, exactly
 from .walk import Call, Walk
 
 _ENDS = word_set("sys.exit os._exit os.abort pytest.skip pytest.fail pytest.exit")
@@ -32,7 +32,7 @@ def evaluate(walk: Walk, node: ast.Call) -> Value:
     before, result, done = walk.reach, UNKNOWN, 0
     for machines, thing in callee.cases():
         walk.reach = before.only(machines)
-        result = joined(result, done, _call(walk, thing, receiver, call), machines)
+        result = result.joined(done, _call(walk, thing, receiver, call), machines)
         done |= machines
     walk.reach = before
     return result
@@ -103,10 +103,8 @@ def _imported(walk: Walk, name: str, call: Call) -> Value | None:
         return devices.CHOSEN
     if name in _ENDS:
         walk.abort()
-    wanted = (
-        call.arguments[0].constant if name == "pytest.importorskip" and call.arguments else name
-    )
-    walk.excuse(unserved_by(str(wanted)))
+    is_an_import = name == "pytest.importorskip" and call.arguments
+    walk.excuse(unserved_by(str(call.arguments[0].constant) if is_an_import else name))
     if mark := definitions.skip_mark(name.rpartition(".")[2], call):
         return mark
     devices.watch_call(walk, name, call)

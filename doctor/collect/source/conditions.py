@@ -139,9 +139,8 @@ def _literal(thing: object, machines: Machines) -> Const | None:
 
 def _of_a_name(literal: object) -> Hint:
     """What `unknown == literal` tests. An unknown device is taken to be the machine's own."""
-    texts = [
-        t for t in (literal if isinstance(literal, tuple) else [literal]) if isinstance(t, str)
-    ]
+    choices = literal if isinstance(literal, tuple) else (literal,)
+    texts = [choice for choice in choices if isinstance(choice, str)]
     kinds = {kind for text in texts if (kind := device_kind(text))}
     if not kinds:
         return Hint(max((hint_of(text).level for text in texts if len(text) < 40), default=0))

@@ -134,12 +134,8 @@ def attempt(walk: Walk, node: ast.Try) -> None:
 
 def _is_a_probe(node: ast.Try, saw_something: bool) -> bool:
     """A try block that asks for the hardware, and whose handlers go no further."""
-    names = (
-        inner.attr if isinstance(inner, ast.Attribute) else inner.id
-        for statement in node.body
-        for inner in ast.walk(statement)
-        if isinstance(inner, ast.Attribute | ast.Name)
-    )
+    parts = (part for statement in node.body for part in ast.walk(statement))
+    names = (last_name(part) for part in parts if isinstance(part, ast.Attribute | ast.Name))
     return not saw_something and any(hint_of(name).level > SETTING for name in names)
 
 

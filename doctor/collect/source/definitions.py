@@ -7,18 +7,7 @@ from ...facts.source import NOWHERE, Reach
 from ...knowledge.machines import ALL, EVERYWHERE
 from .conditions import sides
 from .names import HARDWARE, SETTING, Hint, hint_of, last_name, others_than, unserved_by
-from .values import (
-    UNKNOWN,
-    Definition,
-    Dotted,
-    Instance,
-    Items,
-    Method,
-    Scope,
-    Value,
-    exactly,
-    joined,
-)
+from .values import UNKNOWN, Definition, Dotted, Instance, Items, Method, Scope, Value, exactly
 from .walk import Call, Frame, Walk
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
@@ -38,7 +27,7 @@ def define(walk: Walk, node: Function | ast.ClassDef) -> Value:
     outer = walk.frame.function
     owner = outer if outer and isinstance(outer.node, ast.ClassDef) else None
     scope = owner.scope if owner else walk.frame.scope
-    defined = Definition(node, scope, reach, owner, _why_unpicklable(walk, node, owner))
+    defined = Definition(node, scope, reach, owner, _why_unpicklable(walk, node))
     if earlier := walk.definitions.get(node):  # a local one, whose function is walked again
         defined.walks, defined.walked = earlier.walks, earlier.walked
         defined.reach = reach.union(earlier.reach)
@@ -56,21 +45,18 @@ def define(walk: Walk, node: Function | ast.ClassDef) -> Value:
     return exactly(defined)
 
 
-def _why_unpicklable(
-    walk: Walk, node: Function | ast.ClassDef, owner: Definition | None
-) -> tuple[str, str] | None:
+def _why_unpicklable(walk: Walk, node: Function | ast.ClassDef) -> tuple[str, str] | None:
     if isinstance(node, ast.Lambda):
         return "a lambda", "local"
-    if owner or (walk.frame.function and node.name in walk.frame.homes):
-        return None
     name = f"{'class' if isinstance(node, ast.ClassDef) else 'function'} {node.name}"
-    if walk.frame.function:
-        return f"the local {name}", "local"
+    if around := walk.frame.function:
+        is_importable = isinstance(around.node, ast.ClassDef) or node.name in walk.frame.homes
+        return None if is_importable else (f"the local {name}", "local")
     if walk.is_notebook:
         return f"the {name}, defined in a notebook", "notebook"
-    return (
-        (f"the {name}, defined under the main guard", "guarded") if walk.under_main_guard else None
-    )
+    if walk.under_main_guard:
+        return f"the {name}, defined under the main guard", "guarded"
+    return None
 
 
 def marked(reach: Reach, mark: Value, node: ast.expr | None = None) -> Reach:
@@ -178,7 +164,7 @@ def follow(
     else:
         walk.block(node.body)
     walk.frames.pop()
-    result = joined(frame.result, frame.returned.possible, UNKNOWN, walk.reach.possible)
+    result = frame.result.joined(frame.returned.possible, UNKNOWN, walk.reach.possible)
     after = walk.reach.union(frame.returned)
     is_abstract = not after.possible and isinstance(node.body, list) and _is_a_stub(node.body[-1])
     if is_abstract or frame.yields:

@@ -14,6 +14,7 @@ from .walk import Walk
 # What a star import, or an earlier notebook, leaves these names meaning.
 _CUSTOMARY = {"torch": "torch", "nn": "torch.nn", "np": "numpy", "float": "builtins.float"}
 _CHOSEN_BY_THE_USER = {"args", "opt", "opts", "flags", "FLAGS", "accelerator", "fabric"}
+_PROPERTIES = ("property", "cached_property")
 _LONGEST_LIST = 32
 
 
@@ -44,9 +45,7 @@ def member(walk: Walk, owner: Value, node: ast.Attribute) -> Value:
         walk.forget_constants(scope)
     if sole is not None and (found := definitions.attribute(sole, name)):
         method = found.sole
-        if isinstance(method, Method) and definitions.decorated(
-            method.function, "property", "cached_property"
-        ):
+        if isinstance(method, Method) and definitions.decorated(method.function, *_PROPERTIES):
             found = definitions.follow(walk, method.function, None, method.instance)
         return _called(walk, found, name)
     is_set_here = name in walk.survey.rebound_attributes
@@ -92,10 +91,8 @@ def _boolean(walk: Walk, node: ast.BoolOp, operands: Sequence[ast.expr] = ()) ->
     exact = (*left.cases(left_settles), *right.cases(left_passes))
     known = [(some, thing) for some, thing in exact if thing is not None]
     covered = sum(some for some, _ in known)
-    level = max(
-        left.hint.level if left_passes | left_settles != ALL else 0,
-        right.hint.level if passes | settles != ALL else 0,
-    )
+    undecided = ((left, left_passes | left_settles != ALL), (right, passes | settles != ALL))
+    level = max((side.hint.level for side, is_open in undecided if is_open), default=0)
     return gathered((*known, *plain.cases(ALL & ~covered)), Hint(level))
 
 

@@ -62,10 +62,10 @@ def text_method(receiver: Value, name: str, call: Call) -> Value | None:
     return _starts_with(receiver, call.arguments[0]) if is_a_test else None
 
 
-def _as_text(thing: object, method: str) -> object:
-    if not isinstance(thing, Const) or not isinstance(thing.value, str):
-        return None
-    return Const(getattr(thing.value, method)(), thing.origin)
+def _as_text(thing: object, method: str) -> Const | None:
+    if isinstance(thing, Const) and isinstance(thing.value, str):
+        return Const(getattr(thing.value, method)(), thing.origin)
+    return None
 
 
 def _starts_with(text: Value, prefix: Value) -> Value:

@@ -63,9 +63,7 @@ def _files_under(top: str, patterns: list[str], found: Found) -> Iterator[str]:
         yield top
         return
     for folder, folders, names in os.walk(top, onerror=unlisted):
-        inside = (
-            os.path.join(folder, name) for name in sorted(folders) if _holds_source(folder, name)
-        )
+        inside = filter(_holds_source, (os.path.join(folder, name) for name in sorted(folders)))
         kept = list(filter(is_wanted, inside))
         found.links += filter(os.path.islink, kept)
         folders[:] = map(os.path.basename, kept)
@@ -73,6 +71,7 @@ def _files_under(top: str, patterns: list[str], found: Found) -> Iterator[str]:
         yield from filter(is_wanted, (os.path.join(folder, name) for name in files))
 
 
-def _holds_source(parent: str, name: str) -> bool:
-    marks = (os.path.join(parent, name, mark) for mark in _MARKS_OF_AN_ENVIRONMENT)
+def _holds_source(folder: str) -> bool:
+    name = os.path.basename(folder)
+    marks = (os.path.join(folder, mark) for mark in _MARKS_OF_AN_ENVIRONMENT)
     return name[0] != "." and name not in _NOT_SOURCE and not any(map(os.path.exists, marks))

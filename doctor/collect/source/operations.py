@@ -27,6 +27,7 @@ _NUMPY_FLOATS = word_set(
     "zeros ones empty eye identity linspace logspace loadtxt random.rand random.randn "
     "random.random random.normal random.uniform random.standard_normal"
 )
+_ANYWHERE = "Where its input is, source cannot tell."
 _MAKE_NO_TENSOR = ("torch.amp.", "torch.load", "torch.is_", "torch.autocast")
 _LAYERS_WITH_WEIGHTS = ("Linear", "Conv", "Embedding", "LSTM", "GRU", "RNN", "Sequential")
 
@@ -102,9 +103,7 @@ def _ran(walk: Walk, name: str, inputs: Value, call: Call, origin: Origin = None
     literals = {key: value.constant for key, value in call.keywords.items() if value.constant}
     for machines, thing in inputs.cases():
         place = as_tensor(thing).place
-        there, doubt = (
-            on_device(place) if place else (ALL, "Where its input is, source cannot tell.")
-        )
+        there, doubt = on_device(place) if place else (ALL, _ANYWHERE)
         walk.see("call", name, call.node, machines & there, origin, doubt, **literals)
 
 
@@ -145,7 +144,9 @@ def method(walk: Walk, receiver: Value, name: str, call: Call) -> Value | None:
     if not receiver.can_be(Tensor):
         return None
     if name == "numpy":
-        _handed_to_numpy(walk, receiver, call)
+        for machines, thing in () if call.keywords else receiver.known:  # force=True copies
+            there, doubt = on_device(as_tensor(thing).place)
+            walk.see("numpy", "numpy", node, 0 if doubt else machines & there)
         return UNKNOWN
     if name == "astype" and call.arguments:
         return call.arguments[0].map(lambda thing: Tensor(NUMPY, numpy_dtype_of(thing), node))
@@ -155,13 +156,6 @@ def method(walk: Walk, receiver: Value, name: str, call: Call) -> Value | None:
     if name in _KEEP_THE_DTYPE:
         return converted(walk, receiver, node, None, call.keywords.get("dtype"))
     return place_of([receiver]) if name in _KEEP_THE_PLACE else None
-
-
-def _handed_to_numpy(walk: Walk, value: Value, call: Call) -> None:
-    if not call.keywords:  # force=True copies
-        for machines, thing in value.known:
-            there, doubt = on_device(as_tensor(thing).place)
-            walk.see("numpy", "numpy", call.node, 0 if doubt else machines & there)
 
 
 def watch_autocast(walk: Walk, call: Call) -> None:

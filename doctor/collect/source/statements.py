@@ -8,7 +8,7 @@ from ...facts.source import NOWHERE
 from ...knowledge.machines import NUMBERED
 from . import control, definitions, devices
 from .names import SETTING, Hint, last_name, unserved_by
-from .values import UNKNOWN, Const, Dotted, Items, Tensor, Value, exactly, joined
+from .values import UNKNOWN, Const, Dotted, Items, Tensor, Value, exactly
 from .walk import Walk
 
 
@@ -79,7 +79,7 @@ def _return(walk: Walk, node: ast.Return) -> None:
     value, frame = walk.value(node.value) if node.value else exactly(Const(None)), walk.frame
     reach = walk.reach
     level = SETTING if reach.sure != reach.possible and isinstance(value.sole, Const) else 0
-    result = joined(value, reach.possible, frame.result, frame.returned.possible)
+    result = value.joined(reach.possible, frame.result, frame.returned.possible)
     frame.result = result._replace(hint=Hint(level)) if level > result.hint.level else result
     frame.returned, walk.reach = frame.returned.union(reach), NOWHERE
 
@@ -98,24 +98,20 @@ def _outer_names(walk: Walk, node: ast.Global | ast.Nonlocal) -> None:
         walk.frame.homes[name] = walk.module if home is None else home
 
 
-HANDLERS: dict[str, Callable[[Walk, Any], object]] = {
-    name: handler
-    for names, handler in (
-        ("Assign AnnAssign", _assignment),
-        ("AugAssign", _augmented),
-        ("Expr", _expression),
-        ("Import ImportFrom", _import),
-        ("If", control.branch),
-        ("Assert", _assert),
-        ("For AsyncFor While", control.loop),
-        ("With AsyncWith", control.context),
-        ("Try TryStar", control.attempt),
-        ("Match", control.match),
-        ("Return", _return),
-        ("Raise", _raise),
-        ("Break Continue", lambda walk, _: walk.leave()),
-        ("Global Nonlocal", _outer_names),
-        ("FunctionDef AsyncFunctionDef ClassDef", definitions.define),
-    )
-    for name in names.split()
+HANDLERS: dict[type, Callable[[Walk, Any], object]] = {
+    ast.AugAssign: _augmented,
+    ast.Expr: _expression,
+    ast.If: control.branch,
+    ast.Assert: _assert,
+    ast.Match: control.match,
+    ast.Return: _return,
+    ast.Raise: _raise,
+    **dict.fromkeys((ast.Assign, ast.AnnAssign), _assignment),
+    **dict.fromkeys((ast.Import, ast.ImportFrom), _import),
+    **dict.fromkeys((ast.For, ast.AsyncFor, ast.While), control.loop),
+    **dict.fromkeys((ast.With, ast.AsyncWith), control.context),
+    **dict.fromkeys((ast.Try, getattr(ast, "TryStar", ast.Try)), control.attempt),
+    **dict.fromkeys((ast.Break, ast.Continue), lambda walk, _: walk.leave()),
+    **dict.fromkeys((ast.Global, ast.Nonlocal), _outer_names),
+    **dict.fromkeys((ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef), definitions.define),
 }

@@ -13,6 +13,7 @@ from .values import LIKELY, UNKNOWN, Const, Device, Dotted, Instance, Items, Ten
 from .walk import Call, Walk
 
 PLACE = "<place>"  # among a module's attributes
+_MODULES = ("LightningModule", "PreTrainedModel", "ModelMixin")
 _OF_A_DEVICE = {"device", "dev", "rank", "gpu", "accelerator"}
 _MOVE_OPTIONS = {"device", "non_blocking", "memory_format"}
 _EVERYWHERE = {None, "float32", "float16", "int64", "int32", "int16", "int8", "uint8", "bool"}
@@ -84,12 +85,9 @@ def conversion(name: str, call: Call) -> tuple[Value | None, Value | None] | Non
 
 def is_module(instance: Instance) -> bool:
     """Whether it is an nn.Module, as far as its bases in this file show."""
-    names = [base.name for base in lineage(instance.of) if isinstance(base, Dotted)]
-    return isinstance(instance.of, str) or any(
-        name.startswith("torch.nn.")
-        or name.endswith(("LightningModule", "PreTrainedModel", "ModelMixin"))
-        for name in names
-    )
+    bases = (base.name for base in lineage(instance.of) if isinstance(base, Dotted))
+    is_derived = any(base.startswith("torch.nn.") or base.endswith(_MODULES) for base in bases)
+    return isinstance(instance.of, str) or is_derived
 
 
 def convert_module(
@@ -99,14 +97,11 @@ def convert_module(
     own = module.attributes.get(PLACE) or exactly(Tensor("cpu"))
     walk.store(module.attributes, PLACE, converted(walk, own, node, device, dtype))
     for name, held in list(module.attributes.items()):
+        part = held.sole if isinstance(held.sole, Instance) else None
         if name in module.registered:
             walk.store(module.attributes, name, converted(walk, held, node, device, dtype))
         # An older object may be its parent, which would lead round in a circle.
-        elif (
-            isinstance(part := held.sole, Instance)
-            and part.attributes.serial > module.attributes.serial
-            and is_module(part)
-        ):
+        elif part and part.attributes.serial > module.attributes.serial and is_module(part):
             convert_module(walk, part, node, device, dtype)
 
 

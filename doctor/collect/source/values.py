@@ -128,6 +128,16 @@ class Value(NamedTuple):
     def combine(self, other: "Value", change: Callable[[object, object], object]) -> "Value":
         return gathered((some, change(mine, theirs)) for some, mine, theirs in pairs(self, other))
 
+    def joined(self, here: Machines, other: "Value", there: Machines) -> "Value":
+        """Where two paths meet. A machine that can take either knows only what they share."""
+        if self is other or not there:
+            return self
+        if not here:
+            return other
+        apart = *self.cases(here & ~there), *other.cases(there & ~here)
+        shared = ((some, _shared(*things)) for some, *things in pairs(self, other, here & there))
+        return gathered((*apart, *shared), Hint(max(self.hint.level, other.hint.level)))
+
     def can_be(self, *types: type) -> bool:
         return any(isinstance(thing, types) for _, thing in self.known)
 
@@ -163,23 +173,6 @@ def pairs(left: Value, right: Value, machines: Machines = ALL) -> Iterator[tuple
     for some, one in left.cases(machines):
         for both, other in right.cases(some):
             yield both, one, other
-
-
-def joined(left: Value, on_left: Machines, right: Value, on_right: Machines) -> Value:
-    """Where two paths meet. A machine that can take either knows only what they share."""
-    if left is right or not on_right:
-        return left
-    if not on_left:
-        return right
-    shared = pairs(left, right, on_left & on_right)
-    return gathered(
-        (
-            *left.cases(on_left & ~on_right),
-            *right.cases(on_right & ~on_left),
-            *((machines, _shared(one, other)) for machines, one, other in shared),
-        ),
-        Hint(max(left.hint.level, right.hint.level)),
-    )
 
 
 def _shared(one: object, other: object) -> object:

@@ -10,7 +10,7 @@ from ...knowledge.machines import ALL, EVERYWHERE
 from .conditions import sides
 from .names import SETTING, Hint
 from .survey import Survey
-from .values import UNKNOWN, Const, Definition, Device, Instance, Origin, Scope, Value, joined
+from .values import UNKNOWN, Const, Definition, Device, Instance, Origin, Scope, Value
 
 _CATCH_ALL = {"Exception", "BaseException"}
 _RAISED: dict[Kind, set[str]] = {
@@ -100,7 +100,7 @@ class Walk(ABC):
         if scope is not self.frame.scope and self.frame.returned.possible:
             # It outlives the call, and those who returned early did not come by here.
             before = scope.get(name, UNKNOWN)
-            value = joined(value, self.reach.possible, before, self.frame.returned.possible)
+            value = value.joined(self.reach.possible, before, self.frame.returned.possible)
         self._write(scope, name, value)
 
     def forget_constants(self, scope: Scope) -> None:
@@ -146,22 +146,17 @@ class Walk(ABC):
     def meet(self, before: Reach, one: Outcome, other: Outcome, level: int) -> Value:
         for key, (scope, _) in {**one.writes, **other.writes}.items():
             name, is_local = key[1], scope is self.frame.scope
-            values = [
-                s.writes[key][1] if key in s.writes else scope.get(name) for s in (one, other)
-            ]
-            left, right = (
-                0 if value is None and is_local else (side.end if is_local else side.start).possible
-                for side, value in zip((one, other), values, strict=True)
-            )
-            if is_local and None in values:  # the other path could not use it
-                self._write(scope, name, values[0] or values[1] or UNKNOWN)
+            left, right = (s.writes.get(key, (scope, scope.get(name)))[1] for s in (one, other))
+            if is_local and (left is None or right is None):  # the other path could not use it
+                self._write(scope, name, left or right or UNKNOWN)
             else:
-                merged = _merged(values[0] or UNKNOWN, left, values[1] or UNKNOWN, right, level)
+                here, there = (one.end, other.end) if is_local else (one.start, other.start)
+                merged = _merged(left or UNKNOWN, here, right or UNKNOWN, there, level)
                 self._write(scope, name, merged)
         # A doubt ends with its branch, unless a machine may have left the path there.
         changed = _changed(one) | _changed(other)
         self.reach = one.end.union(other.end).union(before.only(~changed))
-        return _merged(one.value, one.end.possible, other.value, other.end.possible, level)
+        return _merged(one.value, one.end, other.value, other.end, level)
 
     def see(
         self,
@@ -203,9 +198,9 @@ def _changed(outcome: Outcome) -> Machines:
     return start.possible ^ end.possible | start.plausible ^ end.plausible | start.sure ^ end.sure
 
 
-def _merged(left: Value, on_left: Machines, right: Value, on_right: Machines, level: int) -> Value:
+def _merged(left: Value, here: Reach, right: Value, there: Reach, level: int) -> Value:
     """A flag that is set under a test of the setting is such a test itself."""
-    value = joined(left, on_left, right, on_right)
+    value = left.joined(here.possible, right, there.possible)
     if level >= SETTING and isinstance(left.sole, Const) and isinstance(right.sole, Const):
         return value._replace(hint=Hint(max(level, value.hint.level)))
     return value

@@ -24,7 +24,7 @@ class Walker(Walk):
         for statement in body:
             if self.importing is not None and len(self.frames) == 1:
                 self.importing = statement.lineno
-            if handler := statements.HANDLERS.get(type(statement).__name__):
+            if handler := statements.HANDLERS.get(type(statement)):
                 handler(self, statement)
 
     def assign(self, target: ast.expr, value: Value) -> None:

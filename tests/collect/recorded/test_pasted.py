@@ -8,6 +8,7 @@ from tests.support.machines import diagnosis, loud, pasted
 from torchdoctor.base.errors import UsageError
 from torchdoctor.base.text_file import read_text
 from torchdoctor.collect.recorded.pasted import read_pasted
+from torchdoctor.collect.recorded.pasted.paste import Contradiction
 
 CLEAN = pasted(
     "torch==2.5.1 huggingface_hub==0.26.0 diffusers==0.24.0", gpu="NVIDIA GeForce RTX 5090"
@@ -134,14 +135,25 @@ def test_what_cannot_be_judged_is_refused(tmp_path, text, words):
     assert words in done.stderr
 
 
-@given(st.lists(st.sampled_from(CLEAN.splitlines()) | st.text(max_size=30)), st.integers(0, 60))
-def test_any_cut_or_mixed_text_gives_a_report_or_a_message(lines, width):
+PINS = {"torch": "2.5.1", "huggingface_hub": "0.26.0", "diffusers": "0.24.0"}
+PIN_LINES = {f"[pip3] {name}=={version}": name for name, version in PINS.items()}
+LINES = st.sampled_from(sorted(PIN_LINES)) | st.sampled_from(CLEAN.splitlines())
+
+
+@given(st.lists(LINES | st.text(max_size=30)), st.integers(0, 60))
+def test_in_any_cut_or_mixed_text_the_whole_lines_are_judged(lines, width):
+    kept = [line[: width or None] for line in lines]
+    whole = {PIN_LINES[line] for line in kept if line in PIN_LINES}
     try:
-        machine = read("\n".join(line[: width or None] for line in lines))
+        machine = read("\n".join(kept))
     except UsageError as error:
         assert "machine.txt" in str(error)
-    else:
-        assert diagnosis(machine, "cuda").verdict in ("pass", "fail", "incomplete")
+        assert isinstance(error, Contradiction) or not whole
+        return
+    read_as = {name: str(machine.packages[name.replace("_", "-")].version) for name in whole}
+    assert read_as == {name: PINS[name] for name in whole}
+    found = [finding.rule for finding in diagnosis(machine, "cuda").findings]
+    assert "known-bad-version" in found or not whole >= {"huggingface_hub", "diffusers"}
 
 
 def test_the_command_gives_one_plan(tmp_path):

@@ -3,27 +3,25 @@
 import re
 from dataclasses import replace
 
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
 from ....base.errors import UsageError
-from ....facts import Environment, Failure, Interpreter, Package, Probe, TorchBuild
+from ....facts import Environment, Failure, Gpu, Package, Probe, TorchBuild
 from ....knowledge.builds import FIRST_WITH_MPS
-from ...machine.inferred_build import (
-    build_from_packages,
-    markers_of,
-    with_catalogue_arches,
-    with_declared,
-)
+from ....knowledge.packages import as_version
+from ...machine import inferred_build
 from .hardware import driver_in, gpus_in, platform_in
 from .package_lines import packages_in
 from .paste import Paste
 
 _VERSION = r"\d+\.\d+[\w.+!-]*"
+_UNNAMED_GPU = Gpu("a GPU that the text does not name", None)
 
 
 def read_pasted(text: str, source: str) -> Environment:
+    """Raises a UsageError where it names no package, or describes two machines."""
     paste = Paste(text, source)
-    packages = with_declared(packages_in(paste))
+    packages = inferred_build.with_declared(packages_in(paste))
     said = paste.field("pytorch version", "pytorch version (gpu?)")
     if not packages and said is None:
         raise UsageError(
@@ -38,15 +36,10 @@ def read_pasted(text: str, source: str) -> Environment:
     platform, gpus = platform_in(paste, packages), gpus_in(paste)
     toolkit = re.match(r"\d+\.\d+", paste.field("cuda runtime version") or "")
     environment = Environment(
-        Interpreter(
-            "python",
-            python,
-            markers_of(platform, python),
-            shell="cmd" if platform.system == "Windows" else "posix",
-        ),
+        inferred_build.described_interpreter(platform, python),
         platform,
         packages,
-        build_from_packages(packages, platform),
+        inferred_build.build_from_packages(packages, platform),
         gpus,
         driver_in(paste),
         system_cuda=toolkit[0] if toolkit else None,
@@ -64,29 +57,24 @@ def _with_torchs_answers(environment: Environment, said: str, paste: Paste) -> E
         return replace(environment, probe=Probe(Failure("import torch", "")))
     packages, platform = dict(environment.packages), environment.platform
     build = TorchBuild(version[0])
+    parsed = as_version(build.version) or build.release
     if "torch" not in packages:
-        packages |= with_declared([Package("torch", _parsed(build))])
+        packages |= inferred_build.with_declared([Package("torch", parsed)])
     available = paste.field("is cuda available") or said
     opened = bool(re.search(r"\b(True|Yes|CUDA|cuda)\b", available))
     built_with = paste.field("cuda used to build pytorch")
     if built_with is None:
-        as_imported = {**packages, "torch": replace(packages["torch"], version=_parsed(build))}
-        build = replace(build_from_packages(as_imported, platform) or build, version=build.version)
+        as_imported = {**packages, "torch": replace(packages["torch"], version=parsed)}
+        implied = inferred_build.build_from_packages(as_imported, platform)
+        build = replace(implied or build, version=build.version)
     else:
         cuda = re.match(r"\d+\.\d+", built_with)
         hip = re.match(r"\d+\.\d+", paste.field("rocm used to build pytorch") or "")
         mps = platform.is_mac and build.release >= FIRST_WITH_MPS
         build = replace(build, cuda=cuda[0] if cuda else None, hip=hip[0] if hip else None, mps=mps)
-        build = with_catalogue_arches(build, platform, packages["torch"])
+        build = inferred_build.with_catalogue_arches(build, platform, packages["torch"])
     if opened and not (build.cuda or build.hip):
         build = replace(build, verified=False)  # it has CUDA, though the text does not say which
-    gpus = environment.gpus or (gpus_in(paste, unnamed=True) if opened else ())
-    probe = Probe(cuda_devices=len(gpus) * opened, mps_available=None)
+    gpus = environment.gpus or ((_UNNAMED_GPU,) if opened else ())
+    probe = Probe(cuda_devices=len(gpus) if opened else 0, mps_available=None)
     return replace(environment, packages=packages, torch=build, gpus=gpus, probe=probe)
-
-
-def _parsed(build: TorchBuild) -> Version:
-    try:
-        return Version(build.version)
-    except InvalidVersion:
-        return build.release

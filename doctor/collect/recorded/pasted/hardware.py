@@ -21,16 +21,15 @@ _ONLY_ON = {
 
 
 def platform_in(paste: Paste, packages: Mapping[str, Package]) -> Platform:
+    """Where no line states it, a package that only one system has may tell."""
     text = " ".join(paste.field(key) or "" for key in ("os", "python platform", "platform"))
     arm = bool(re.search(r"arm64|aarch64", text))
     if re.search(r"mac ?os|darwin", text, re.IGNORECASE):
         stated = map(Version, re.findall(r"(?:macOS|Mac OSX?)[ -](\d+(?:\.\d+)*)", text))
         macos = next((version for version in stated if version != _MISREPORTED_MACOS), None)
         intel = "x86_64" in text
-        apple_cpu = any(re.match(r"Apple M\d", line) for line in paste.lines)
-        return Platform(
-            "Darwin", "x86_64" if intel else "arm64", macos, intel and (apple_cpu or arm)
-        )
+        rosetta = intel and (arm or any(re.match(r"Apple M\d", line) for line in paste.lines))
+        return Platform("Darwin", "x86_64" if intel else "arm64", macos, rosetta)
     if "windows" in text.lower():
         return Platform("Windows", "x86_64")
     if re.search(r"[A-Za-z]", text.replace("Could not collect", "")):
@@ -41,18 +40,19 @@ def platform_in(paste: Paste, packages: Mapping[str, Package]) -> Platform:
     return Platform("", "")
 
 
-def gpus_in(paste: Paste, unnamed: bool = False) -> tuple[Gpu, ...]:
+def gpus_in(paste: Paste) -> tuple[Gpu, ...]:
+    """From collect_env's lines, nvidia-smi's table, or a library's own report."""
     rows = (_GPU_LINE.fullmatch(line) or _SMI_ROW.match(line) for line in paste.lines)
     by_index: dict[str, str] = {}
     for row in filter(None, rows):
         by_index.setdefault(row[1], row[2])
     stated = paste.field("gpu models and configuration", "gpu type", "accelerator") or ""
     names = list(by_index.values()) or [stated.partition(",")[0]]
-    found = [identify(name) for name in names if name not in _NO_GPU and "Apple" not in name]
-    return tuple(found or [Gpu("a GPU that the text does not name", None)] * unnamed)
+    return tuple(identify(name) for name in names if name not in _NO_GPU and "Apple" not in name)
 
 
 def driver_in(paste: Paste) -> Version | None:
+    """collect_env's field outranks nvidia-smi's banner."""
     banners = (re.search(r"(?:Driver|KMD) Version: (\d+(?:\.\d+)+)", line) for line in paste.lines)
     stated = re.match(r"(\d+(?:\.\d+)+)", paste.field("nvidia driver version") or "")
     found = stated or next(filter(None, banners), None)

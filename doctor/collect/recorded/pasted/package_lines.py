@@ -6,23 +6,20 @@ from dataclasses import replace
 from urllib.parse import unquote
 
 from packaging.utils import canonicalize_name
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
 from ....facts import Package
 from ....knowledge import packages as index
 from ...machine.conda import conda_package, pypi_name
-from .paste import Paste
+from .paste import Contradiction, Paste
 
 _NAME, _VERSION = r"([A-Za-z0-9][\w.-]*)", r"(\d[\w.+!-]*)"
-_PIP = [
-    re.compile(pattern)
-    for pattern in (
-        rf"{_NAME} ?===? ?{_VERSION}(?: ?[;#\\].*)?",
-        rf"{_NAME} v?{_VERSION}(?: \d+)?(?: (?:/|[A-Z]:\\).*)?",  # a build tag, a folder
-        rf"{_NAME} \({_VERSION}(?:, .*)?\)",  # pip 9
-        rf"{_NAME} @ \S*/[\w.]+-(\d[^-/]*)-\S*\.whl\S*",
-    )
-]
+_PIP = (
+    re.compile(rf"{_NAME} ?===? ?{_VERSION}(?: ?[;#\\].*)?"),
+    re.compile(rf"{_NAME} v?{_VERSION}(?: \d+)?(?: (?:/|[A-Z]:\\).*)?"),  # a build tag, a folder
+    re.compile(rf"{_NAME} \({_VERSION}(?:, .*)?\)"),  # pip 9
+    re.compile(rf"{_NAME} @ \S*/[\w.]+-(\d[^-/]*)-\S*\.whl\S*"),
+)
 _CONDA = re.compile(rf"{_NAME}[ =]{_VERSION}[ =]([\w.+]+)(?: (\S+))?")
 _JSON = re.compile(rf'"name":\s*"{_NAME}",\s*"version":\s*"{_VERSION}"')
 _OWN_REPORT = re.compile(rf"(?:🤗 )?([A-Za-z][\w.-]*) version ?: {_VERSION}.*")
@@ -46,10 +43,9 @@ def _one_each(paste: Paste, packages: list[Package]) -> dict[str, Package]:
     for package in packages:
         first = found.setdefault(package.name, package)
         # A stray line of prose can look like a package, so only those that matter are held to it.
-        if Version(first.version.public) != Version(package.version.public) and index.releases(
-            package.name
-        ):
-            paste.refuse(package.name, (first.version, package.version))
+        differs = Version(first.version.public) != Version(package.version.public)
+        if differs and index.releases(package.name):
+            raise Contradiction(paste.source, package.name, (first.version, package.version))
     return found
 
 
@@ -88,7 +84,5 @@ def _own_reports(paste: Paste) -> Iterator[Package]:
 
 
 def _package(name: str, version: str) -> Iterator[Package]:
-    try:
-        yield Package(name, Version(version))
-    except InvalidVersion:
-        return
+    if parsed := index.as_version(version):
+        yield Package(name, parsed)

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from typing import NoReturn
 
 from ....base.errors import UsageError
 
@@ -14,9 +13,19 @@ _MARGIN = re.compile(r"^(?:[>\s]|[-*•] |\d{4}-\d\d-\d\dT[\d:.]+Z )+")
 _ESCAPED = re.compile(r"\\([_\[\]*#()+.=-])")
 
 
+class Contradiction(UsageError):
+    """The text describes more than one environment."""
+
+    def __init__(self, source: str, key: str, values: Iterable[object]) -> None:
+        first, second, *_ = dict.fromkeys(map(str, values))
+        self.what = f"{key} twice, as '{first}' and '{second}'"
+        advice = "Keep the output of one environment."
+        super().__init__(f"--env: '{source}' gives {self.what}. {advice}")
+
+
 class Paste:
     def __init__(self, text: str, source: str) -> None:
-        self.text, self._source = text, source
+        self.text, self.source = text, source
         cleaned = (
             _MARGIN.sub("", _ESCAPED.sub(r"\1", _DRESSING.sub("", line[:_LONGEST_LINE])))
             for line in text.splitlines()
@@ -33,13 +42,6 @@ class Paste:
         for key in keys:
             if values := self.fields.get(key):
                 if len(set(values)) > 1:
-                    self.refuse(f"'{key}'", values)
+                    raise Contradiction(self.source, f"'{key}'", values)
                 return values[0]
         return None
-
-    def refuse(self, what: str, values: Iterable[object]) -> NoReturn:
-        first, second, *_ = dict.fromkeys(map(str, values))
-        raise UsageError(
-            f"--env: '{self._source}' gives {what} twice, as '{first}' and '{second}'. "
-            "Keep the output of one environment."
-        )

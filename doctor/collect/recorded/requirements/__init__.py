@@ -15,6 +15,7 @@ from .wanted import Wanted
 
 
 def with_requirements(machine: Environment, name: str) -> Environment:
+    """The machine, with the packages that an installer would choose from this file."""
     wanted = Wanted(machine.interpreter.version, machine.platform)
     text, suffix = unwrapped(read_text("--requirements", name)), Path(name).suffix.lower()
     try:
@@ -28,20 +29,16 @@ def with_requirements(machine: Environment, name: str) -> Environment:
     except (ValueError, RecursionError) as error:
         raise UsageError(f"--requirements: cannot read '{name}': {error}") from error
     except (AttributeError, KeyError, TypeError) as error:
-        raise UsageError(
-            f"--requirements: '{name}' is not laid out as such files are: {error}"
-        ) from error
+        problem = f"--requirements: '{name}' is not laid out as such files are: {error}"
+        raise UsageError(problem) from error
     if not wanted.requirements:
         raise UsageError(f"--requirements: '{name}' names no package.")
-    packages = with_declared(
-        wanted.as_package(package, version) for package, version in chosen.items()
-    )
-    python = wanted.python
+    packages = with_declared(wanted.as_package(*choice) for choice in chosen.items())
     build = build_from_packages(packages, machine.platform)
     interpreter = replace(
         machine.interpreter,
-        version=python,
-        markers=markers_of(machine.platform, python),
+        version=wanted.python,
+        markers=markers_of(machine.platform, wanted.python),
         installer=wanted.installer or machine.interpreter.installer,
     )
     return replace(

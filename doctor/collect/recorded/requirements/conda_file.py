@@ -18,6 +18,7 @@ _SPEC = re.compile(
 
 
 def read_conda_file(text: str, path: Path, wanted: Wanted) -> None:
+    """Adds conda's packages to `wanted`, and then those of its pip section."""
     document = parse_yaml(text, as_text=True)
     if not isinstance(document, dict) or not isinstance(document.get("dependencies"), list):
         raise ValueError("it has no list of dependencies")

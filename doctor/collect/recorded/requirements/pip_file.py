@@ -14,6 +14,7 @@ _INDEXES = ("-i", "--index-url", "--extra-index-url", "-f", "--find-links")
 def read_pip_file(
     text: str, path: Path, wanted: Wanted, constraint: bool = False, above: tuple[Path, ...] = ()
 ) -> None:
+    """Adds its lines to `wanted`, and follows -r and -c. `above` are the files that led here."""
     for raw in text.replace("\\\n", " ").splitlines():
         # As pasted: a quotation's margin, a code fence, a warning of pip's.
         line = " ".join(re.sub(r"^[>\s]+|(^|\s)#.*", "", raw.replace("\ufeff", "")).split())

@@ -42,15 +42,13 @@ def resolve(wanted: Wanted) -> tuple[dict[str, Version], list[str]]:
             assumptions.append("No versions meet every pin, so each line was taken by itself.")
     for need in needs:
         if need.name not in direct and index.releases(need.name):
-            raise ValueError(
-                f"no known release meets {need.name}{need.allowed} on Python {wanted.python}"
-            )
+            pin = f"{need.name}{need.allowed}"
+            raise ValueError(f"no known release meets {pin} on Python {wanted.python}")
     floating = [f"{n} {v}" for n, v in chosen.items() if not _exact(wanted.requirements.get(n))]
     if floating:
-        more = f" and {len(floating) - _MOST_NAMES} more" * (len(floating) > _MOST_NAMES)
-        assumptions.append(
-            f"The newest known releases that fit: {', '.join(floating[:_MOST_NAMES])}{more}."
-        )
+        more = f" and {len(floating) - _MOST_NAMES} more" if len(floating) > _MOST_NAMES else ""
+        named = ", ".join(floating[:_MOST_NAMES])
+        assumptions.append(f"The newest known releases that fit: {named}{more}.")
     return chosen, assumptions
 
 
@@ -65,32 +63,23 @@ class _Provider(AbstractProvider[_Need, _Choice, str]):
         self._markers = markers_of(wanted.platform, wanted.python)
 
     def candidates(self, *needs: _Need) -> list[_Choice]:
-        name = needs[0].name
-        allowed = self._wanted.constraints.get(name, SpecifierSet())
+        name, wanted = needs[0].name, self._wanted
+        allowed = wanted.constraints.get(name, SpecifierSet())
         for need in needs:
             allowed &= need.allowed
         # The user's exact pin stands even where the table lacks it, as a nightly's does.
-        pinned = _exact(self._wanted.requirements.get(name)) or _exact(
-            self._wanted.constraints.get(name)
-        )
-        versions = (
-            [pinned]
-            if pinned
-            else [v for v in reversed(index.releases(name)) if self._installs(name, v)]
-        )
+        pinned = _exact(wanted.requirements.get(name)) or _exact(wanted.constraints.get(name))
+        known = (v for v in reversed(index.releases(name)) if self._installs(name, v))
+        versions = [pinned] if pinned else known
         return [_Choice(name, v) for v in versions if allowed.contains(v, prereleases=True)]
 
     def _installs(self, name: str, version: Version) -> bool:
-        wanted = self._wanted
-        if name == "torch":
-            key = wanted.platform.wheel_key
-            served = (
-                wanted.platform.is_mac
-                or not wanted.variant
-                or builds.variant(version, key, wanted.variant)
-            )
-            return bool(served) and builds.has_wheel(version, key, wanted.python)
-        return index.releases(name)[version].installs_on(wanted.python)
+        wanted, key = self._wanted, self._wanted.platform.wheel_key
+        if name != "torch":
+            return index.releases(name)[version].installs_on(wanted.python)
+        variant = None if wanted.platform.is_mac else wanted.variant
+        is_served = not variant or builds.variant(version, key, variant) is not None
+        return is_served and builds.has_wheel(version, key, wanted.python)
 
     def identify(self, requirement_or_candidate: _Need | _Choice) -> str:
         return requirement_or_candidate.name
@@ -108,9 +97,7 @@ class _Provider(AbstractProvider[_Need, _Choice, str]):
         incompatibilities: Mapping[str, Iterator[_Choice]],
     ) -> Sequence[_Choice]:
         refused = set(incompatibilities[identifier])
-        return [
-            choice for choice in self.candidates(*requirements[identifier]) if choice not in refused
-        ]
+        return [it for it in self.candidates(*requirements[identifier]) if it not in refused]
 
     def is_satisfied_by(self, requirement: _Need, candidate: _Choice) -> bool:
         return requirement.allowed.contains(candidate.version, prereleases=True)

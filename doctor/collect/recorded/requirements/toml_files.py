@@ -3,7 +3,6 @@
 import re
 from typing import Any
 
-from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
@@ -15,6 +14,7 @@ Table = dict[str, Any]
 
 
 def read_toml_file(text: str, wanted: Wanted) -> None:
+    """Adds a lock's pins, or a project's dependencies, to `wanted`."""
     document = parse_toml(text)
     if "package" in document:
         _read_lock(document, wanted)
@@ -34,9 +34,7 @@ def _read_lock(lock: Table, wanted: Wanted) -> None:
         if isinstance(markers, dict):  # poetry's, by group
             markers = list(markers.values())
         forks = [markers] if isinstance(markers, str) else markers
-        if not version or (
-            forks and not any(wanted.applies(Requirement(f"x; {m}")) for m in forks)
-        ):
+        if not version or (forks and not any(wanted.meets(marker) for marker in forks)):
             continue
         if chosen.setdefault(name, version) != version and index.releases(name):
             export = "poetry export" if poetry else "uv export"
@@ -57,27 +55,22 @@ def _read_project(document: Table, wanted: Wanted) -> None:
     wanted.need_python(SpecifierSet(_from_poetry(python)))
     for line in project.get("dependencies", ()):
         wanted.add(line)
-    indexes = {
-        i.get("name"): i.get("url", "") for i in (*uv.get("index", ()), *poetry.get("source", ()))
-    }
+    named_indexes = (*uv.get("index", ()), *poetry.get("source", ()))
+    indexes = {entry.get("name"): entry.get("url", "") for entry in named_indexes}
     for name, entries in by_poetry.items():
         for entry in _applying(entries, wanted):
             if "version" in entry:
                 wanted.add(f"{name}{_from_poetry(entry['version'])}")
             elif "source" not in entry:
                 wanted.add_url(entry.get("url", ""), name)
-    for entry in _applying(
-        uv.get("sources", {}).get("torch") or by_poetry.get("torch", []), wanted
-    ):
+    torchs_sources = uv.get("sources", {}).get("torch") or by_poetry.get("torch", [])
+    for entry in _applying(torchs_sources, wanted):
         wanted.note_index(indexes.get(entry.get("index") or entry.get("source"), ""))
     for entry in uv.get("index", ()):
         if not entry.get("explicit"):
             wanted.note_index(entry.get("url", ""))
-    if (
-        project.get("optional-dependencies")
-        or document.get("dependency-groups")
-        or "group" in poetry
-    ):
+    has_groups = document.get("dependency-groups") or "group" in poetry
+    if has_groups or project.get("optional-dependencies"):
         wanted.remarks.append("No extra and no dependency group is installed.")
 
 
@@ -91,7 +84,7 @@ def _applying(entries: Any, wanted: Wanted) -> list[Table]:
         pythons = SpecifierSet(_from_poetry(entry.get("python", "")))
         if (
             not (entry.get("optional") or entry.get("extra"))
-            and (not marker or wanted.applies(Requirement(f"x; {marker}")))
+            and (not marker or wanted.meets(marker))
             and (wanted.python is None or pythons.contains(wanted.python))
         ):
             found.append(entry)

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from packaging.requirements import Requirement
+from packaging.markers import Marker
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
@@ -32,7 +32,7 @@ class Wanted:
         requirement = parse(line)
         if requirement is None:
             raise ValueError(f"'{line}' is not a requirement such as torch==2.5.1")
-        if not self.applies(requirement):
+        if requirement.marker and not self.meets(str(requirement.marker)):
             return
         if requirement.url:
             self.add_url(requirement.url, requirement.name)
@@ -49,9 +49,8 @@ class Wanted:
             shown = name or url.rstrip("/").rpartition("/")[2].partition("@")[0] or "A package"
             self.remarks.append(f"'{shown}' comes from a URL or a folder, and is not judged.")
 
-    def applies(self, requirement: Requirement) -> bool:
-        markers = markers_of(self.platform, self.python)
-        return requirement.marker is None or bool(holds(requirement.marker, markers))
+    def meets(self, marker: str) -> bool:
+        return bool(holds(Marker(marker), markers_of(self.platform, self.python)))
 
     def note_index(self, url: str) -> None:
         if named := _TORCHS_INDEX.search(url):
