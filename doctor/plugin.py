@@ -1,5 +1,20 @@
 """What a third-party rule imports. docs/plugins.md lists the fields that it can rely on."""
 
-from .facts import Environment, Finding, Fix, Location, Rule, Skipped, Target, Trace
+from .facts.environment import Environment
+from .facts.finding import Finding, Fix, Location, Skipped
+from .facts.rule import Rule
+from .facts.scanned import Scanned
+from .facts.target import Target
+from .facts.trace import Trace
 
-__all__ = ["Environment", "Finding", "Fix", "Location", "Rule", "Skipped", "Target", "Trace"]
+__all__ = [
+    "Environment",
+    "Finding",
+    "Fix",
+    "Location",
+    "Rule",
+    "Scanned",
+    "Skipped",
+    "Target",
+    "Trace",
+]

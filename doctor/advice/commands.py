@@ -46,6 +46,8 @@ def replace_fix(
     install: Sequence[str] = (),
     reinstall: Sequence[str] = (),
 ) -> Fix:
+    """Removes and reinstalls packages of the examined machine, as well as installing them."""
+
     def changes() -> Iterator[Change]:
         yield from (Change(name, action="remove") for name in remove)
         for r in map(Requirement, install):
@@ -62,6 +64,7 @@ def replace_fix(
 
 
 def command_for(order: Order, environment: Environment, elsewhere: bool = False) -> str:
+    """As one text for the shell."""
     shell = "posix" if elsewhere else environment.interpreter.shell
     # Windows PowerShell has no &&, and a pasted machine's shell is not known.
     return (" && " if shell == "posix" else "\n").join(
@@ -70,6 +73,7 @@ def command_for(order: Order, environment: Environment, elsewhere: bool = False)
 
 
 def steps_for(order: Order, environment: Environment, elsewhere: bool = False) -> list[_Words]:
+    """The words of each command, in the order in which they must run."""
     python = Interpreter("python", None) if elsewhere else environment.interpreter
     steps: list[_Words] = []
     if not elsewhere:

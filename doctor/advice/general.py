@@ -8,6 +8,7 @@ MPS_FALLBACK = Fix(
     "Set the variable before torch is imported",
     env={"PYTORCH_ENABLE_MPS_FALLBACK": "1"},
 )
+NAME_A_GPU = "To judge another machine, name its GPU, as in --device a100"
 ON_THE_CPU = "Run this step on the CPU"
 FOLLOW_AN_INPUT = "Take the device from an input, as in .to(x.device)"
 NO_WORKERS = "Load data in the main process: num_workers=0, or the program's flag for it"

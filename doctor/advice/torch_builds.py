@@ -6,7 +6,7 @@ from dataclasses import replace
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from ..facts import Change, Environment, Fix, Gpu, Target, minor_of
+from ..facts import Change, Environment, Fix, Gpu, Target, TorchBuild, minor_of
 from ..knowledge import arches, builds, companions, gpus, mps_limits, mps_ops
 from ..knowledge.backends import backend_of
 from ..knowledge.builds import Variant
@@ -15,6 +15,7 @@ from .commands import install_fix
 
 
 def cuda_build_fix(environment: Environment, target: Target) -> Fix:
+    """The nearest build that has kernels for the target's GPU, with its companions."""
     another = target.torch is not environment.torch
     elsewhere = another or (target.virtual and environment.torch is None)
     choice = next(serving_builds(environment, [target], elsewhere=elsewhere), None)
@@ -39,6 +40,7 @@ def cuda_build_fix(environment: Environment, target: Target) -> Fix:
 
 
 def requirement_for(name: str, version: Version, variant: Variant, environment: Environment) -> str:
+    """The line that installs exactly this build of torch or of a companion."""
     installed = environment.packages.get(name)
     current = environment.torch.release if name == "torch" and environment.torch else None
     # Without the suffix, pip takes another build of the same release as already satisfied.
@@ -56,6 +58,12 @@ def companion_requirement(release: Release, variant: Variant, environment: Envir
             variant, pypi=companions.same_cuda(release.as_package(), release.cuda[0], variant.cuda)
         )
     return requirement_for(release.name, release.version, variant, environment)
+
+
+def variant_of(build: TorchBuild, environment: Environment) -> Variant:
+    """The catalogue's row for it on this platform, or else a bare one."""
+    listed = builds.variant(build.release, environment.platform.wheel_key, build.variant)
+    return listed or Variant(build.variant, None, False, True)
 
 
 def serving_builds(
@@ -86,13 +94,7 @@ def serving_builds(
         usable = list(filter(needs.met_by, builds.variants(release, platform)))
         if usable:
             kept = judged.variant if judged else None
-            yield (
-                release,
-                max(
-                    usable,
-                    key=lambda v: (v.name == kept, *needs.merit_of(v, release)),
-                ),
-            )
+            yield release, max(usable, key=lambda v: (v.name == kept, *needs.merit_of(v, release)))
 
 
 class _Needs:

@@ -15,10 +15,12 @@ from ..collect.machine.probe import probe_torch
 from ..engine.judge import Facts
 from ..facts import Environment, Report, Section, Skipped
 from ..facts.node import Node, hosts_of, named, ranks_of
+from ..facts.wording import listed
 from ..knowledge.backends import Device, best_device
 from .pipeline import Collected, diagnose, machine_alone, planned
 from .request import Request
 
+_MOST_HOSTS = 4
 _STATES = {"absent": "never arrived", "lost": "died on the way", "unheard": "not heard from"}
 
 
@@ -145,5 +147,5 @@ def _described(group: Sequence[Node]) -> str:
         words.append(f"{len(node.versions)} packages")
     if (result := node.all_reduce) and result.lowest is not None:
         words.append(f"all-reduce over {result.backend} gave {result.lowest}")
-    hosts = named(group).removeprefix(ranks_of(group))
-    return (", ".join(words) or "not checked") + hosts
+    state, hosts = ", ".join(words) or "not checked", hosts_of(group)
+    return f"{state} ({listed(hosts, _MOST_HOSTS)})" if hosts else state

@@ -95,6 +95,11 @@ class Skipped:
     cause: SkipCause = "unknown"
 
 
+def as_fixes(fixes: Iterable[Fix | str | None]) -> tuple[Fix, ...]:
+    """A plain text is advice, and None is left out."""
+    return tuple(Fix("advice", fix) if isinstance(fix, str) else fix for fix in fixes if fix)
+
+
 def worst_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     """Those of one severity keep their order."""
     return tuple(sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity)))

@@ -6,6 +6,7 @@ from itertools import groupby
 from typing import Literal
 
 from .environment import Environment
+from .wording import listed
 
 # `unheard` is no fault of that rank: rank 0 lost its line, or the launcher stopped it.
 Presence = Literal["present", "absent", "lost", "unheard"]
@@ -68,12 +69,11 @@ def ranks_of(nodes: Iterable[Node]) -> str:
 
 
 def hosts_of(nodes: Iterable[Node]) -> list[str]:
+    """Each once, in the order of the ranks."""
     return list(dict.fromkeys(node.host for node in nodes if node.host))
 
 
 def named(nodes: Iterable[Node]) -> str:
     """As in: ranks 4-7 (gpu02)."""
     hosts = hosts_of(nodes := list(nodes))
-    left = len(hosts) - _MOST_HOSTS
-    listed = ", ".join(hosts[:_MOST_HOSTS]) + f" and {left} more" * (left > 0)
-    return ranks_of(nodes) + f" ({listed})" * bool(hosts)
+    return f"{ranks_of(nodes)} ({listed(hosts, _MOST_HOSTS)})" if hosts else ranks_of(nodes)

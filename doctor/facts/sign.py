@@ -3,11 +3,12 @@
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 from packaging.version import Version
 
 from .environment import Environment
-from .finding import Finding
+from .finding import Finding, Fix, as_fixes
 from .log import Complaint, Log
 from .target import Target
 
@@ -76,8 +77,11 @@ class Signs:
 
         return add
 
-    def means(
-        self, pattern: str, *causes: Finding, loud: bool = False, leads_to: str | None = None
-    ) -> None:
-        """Lists words whose causes are always the same."""
-        self.listed.append(Sign(pattern, lambda *_: causes, loud, leads_to))
+    def means(self, pattern: str, rule: str, message: str, *fixes: Fix | str, **how: Any) -> None:
+        """Lists words that prove one cause. `how` is as for `on`."""
+        cause = Finding(rule, "error", "observed", message, fixes=as_fixes(fixes))
+        self.on(pattern, **how)(lambda *_: [cause])
+
+    def suggests(self, pattern: str, *guesses: Finding) -> None:
+        """Lists words whose possible causes are always the same."""
+        self.on(pattern)(lambda *_: guesses)

@@ -7,7 +7,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from ..advice.commands import Order
-from ..advice.torch_builds import companion_requirement, requirement_for, serving_builds
+from ..advice.torch_builds import companion_requirement, requirement_for, serving_builds, variant_of
 from ..facts import Change, Environment, Move, Package, Target, minor_of
 from ..knowledge import builds, companions, nvidia_wheels
 from ..knowledge import packages as index
@@ -36,23 +36,15 @@ class Outcome:
         return Order(self.install, self.reinstall, self.remove)
 
 
-def outcome_of(
-    changes: Iterable[Change],
-    before: Environment,
-    targets: Sequence[Target],
-    learned: Sequence[Release] = (),
-) -> Outcome:
+class Changes:
     """`learned` are releases that were read from an index, and that the table may lack."""
-    return _Change(changes, before, targets, learned).make()
 
-
-class _Change:
     def __init__(
         self,
         changes: Iterable[Change],
         before: Environment,
         targets: Sequence[Target],
-        learned: Sequence[Release],
+        learned: Sequence[Release] = (),
     ) -> None:
         self._before, self._targets, self._learned = before, targets, learned
         self._packages = dict(before.packages)
@@ -66,7 +58,7 @@ class _Change:
                 so_far = self._allowed.get(change.package, SpecifierSet())
                 self._allowed[change.package] = so_far & SpecifierSet(change.allowed)
 
-    def make(self) -> Outcome:
+    def outcome(self) -> Outcome:
         for change in self._changes:
             if change.action == "remove":
                 if change.package in self._allowed:
@@ -75,10 +67,9 @@ class _Change:
         if "torch" in self._allowed:
             self._move_torch(self._allowed.pop("torch"))
         for name, allowed in self._allowed.items():
-            self._move_companion(name, allowed) if name in companions.COMPANIONS else self._move(
-                name, allowed
-            )
-        moved = {move.package for move in self._outcome.moves}
+            move = self._move_companion if name in companions.COMPANIONS else self._move
+            move(name, allowed)
+        moved = {each.package for each in self._outcome.moves}
         for name in dict.fromkeys(c.package for c in self._changes if c.action == "reinstall"):
             if name not in moved and name in self._packages:
                 self._reinstall(self._packages[name])
@@ -133,10 +124,8 @@ class _Change:
         before, key = self._before, self._before.platform.wheel_key
         release, variant, partners = self._choose_torch(allowed)
         build = replace(builds.build_of(release, variant, key), installed=True, catalogued=True)
-        if before.torch and (before.torch.version, before.torch.variant) in (
-            (build.version, variant.name),
-            (str(release), variant.name),
-        ):
+        old = before.torch
+        if old and old.variant == variant.name and old.version in (build.version, str(release)):
             return
         self._leave_old_libraries(variant)
         known = index.release_of("torch", release)
@@ -178,29 +167,21 @@ class _Change:
         release = self._companion(name, build.release) if build and build.is_official else None
         if build is None or release is None:
             raise Collision(f"no release of {name}{allowed} takes torch {build and build.version}")
-        listed = builds.variant(build.release, self._before.platform.wheel_key, build.variant)
-        self._put_companion(release, listed or Variant(build.variant, None, False, True), weight=1)
+        self._put_companion(release, variant_of(build, self._before), weight=1)
 
     def _put_companion(self, release: Release, variant: Variant, weight: float) -> None:
         line = companion_requirement(release, variant, self._before)
         package = replace(release.as_package(), cuda=(variant.cuda,) if variant.cuda else ())
         torch = self._packages.get("torch")
         if torch and torch.installer == "conda":
-            line, package = (
-                f"{release.name}=={release.version}",
-                replace(package, installer="conda"),
-            )
+            line = f"{release.name}=={release.version}"
+            package = replace(package, installer="conda")
         self._put(package, line, weight)
 
     def _leave_old_libraries(self, variant: Variant) -> None:
         """The new torch brings its own. Those of another CUDA would share folders with them."""
-        old = self._before.torch
-        same_major = bool(
-            old
-            and old.cuda
-            and variant.cuda
-            and old.cuda.split(".")[0] == variant.cuda.split(".")[0]
-        )
+        old = self._before.torch.cuda if self._before.torch else None
+        same_major = old and variant.cuda and old.split(".")[0] == variant.cuda.split(".")[0]
         for library, pin in nvidia_wheels.pinned_by_torch(self._before).items():
             if library in nvidia_wheels.SHARING_FILES and not same_major:
                 self._remove(pin.name)

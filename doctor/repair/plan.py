@@ -8,10 +8,9 @@ from dataclasses import replace
 from ..advice.commands import command_for
 from ..facts import Change, Environment, Finding, Fix, Move, Plan, Report, TargetReport
 from ..knowledge.packages import Release
-from .outcome import Collision, Outcome, outcome_of
+from .outcome import Changes, Collision, Outcome
 
 Judge = Callable[[Environment], Sequence[Finding]]
-Changes = frozenset[Change]
 _Key = tuple[str, tuple[str, ...]]
 _MOST_TRIES = 150  # environments judged in one search
 _MOST_REASONS = 4
@@ -61,7 +60,7 @@ class _Planner:
         self._targets = [part.target for part in report.targets]
         self._judged: dict[tuple[Move, ...], Sequence[Finding]] = {}
         self._reasons: list[str] = []
-        self.outcome = outcome_of((), self._before, self._targets)
+        self.outcome = Changes((), self._before, self._targets).outcome()
         self._baseline = {_key(f): f.severity for f in self._findings(self.outcome)}
 
     def cure(self, goals: list[Finding]) -> tuple[set[_Key], list[str]]:
@@ -110,14 +109,14 @@ class _Planner:
         accepted = {_key(f): f.severity for f in self._findings(self.outcome)} | self._baseline
         for goal in goals:
             accepted.pop(_key(goal), None)
-        queue: list[tuple[float, int, Changes, Outcome]] = []
-        seen: set[Changes] = set()
+        queue: list[tuple[float, int, frozenset[Change], Outcome]] = []
+        seen: set[frozenset[Change]] = set()
 
-        def offer(changes: Changes, handicap: float) -> None:
+        def offer(changes: frozenset[Change], handicap: float) -> None:
             if changes not in seen:
                 seen.add(changes)
                 try:
-                    outcome = outcome_of(changes, self._before, self._targets, self._learned)
+                    outcome = Changes(changes, self._before, self._targets, self._learned).outcome()
                 except Collision as collision:
                     self._reasons.append(str(collision))
                 else:

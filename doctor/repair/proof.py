@@ -24,6 +24,7 @@ class Fault(NamedTuple):
 
 
 def same_line(file: str, line: int) -> int:
+    """The Origin of files that were not patched."""
     return line
 
 
@@ -40,12 +41,14 @@ def faults_in(report: Report, origin: Origin = same_line) -> Iterator[tuple[Faul
 
 
 def fault_of(part: TargetReport, finding: Finding) -> Fault:
+    """Its identity on that part's target."""
     place = finding.location
     file, line = (place.file, place.line) if place else (None, None)
     return Fault(part.target.name, finding.rule, file, line, finding.packages)
 
 
 def new_faults(before: Report, after: Report, origin: Origin) -> list[tuple[Fault, Finding]]:
+    """Those that came, or changed their severity."""
     known = Counter((fault, finding.severity) for fault, finding in faults_in(before))
     new = []
     for fault, finding in faults_in(after, origin):

@@ -5,7 +5,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from torchdoctor.advice.commands import install_fix
-from torchdoctor.advice.torch_builds import companion_requirement
+from torchdoctor.advice.torch_builds import companion_requirement, variant_of
 from torchdoctor.facts import (
     Change,
     Environment,
@@ -21,7 +21,7 @@ from torchdoctor.facts import (
 )
 from torchdoctor.knowledge import builds, companions
 from torchdoctor.knowledge import packages as index
-from torchdoctor.knowledge.builds import Variant
+from torchdoctor.rules.shared.findings import misfit
 from torchdoctor.rules.shared.imports import import_findings
 from torchdoctor.rules.shared.usage import is_another_torch, unless_unused
 
@@ -29,7 +29,7 @@ ID = "companion-mismatch"
 _IMPORT_ERROR = r"torch(vision|audio)|undefined symbol|lib(cu|c10|torch)|WinError 127"
 
 
-def check(
+def _check(
     environment: Environment, target: Target, trace: Trace | None = None
 ) -> Iterator[Finding | Skipped]:
     yield from import_findings(ID, environment, trace)
@@ -44,16 +44,12 @@ def check(
         )
         if fault:
             severity, message = fault
-            finding = Finding(
-                ID,
-                "warning" if environment.imports_cleanly(package.name) else severity,
-                "derived",
-                message,
-                evidence={"packages": {package.name: str(package.version), "torch": build.version}},
-                fixes=tuple(_fixes(package, pin, build, environment)),
-                packages=(package.name, "torch"),
-                import_error=_IMPORT_ERROR,
+            severity = "warning" if environment.imports_cleanly(package.name) else severity
+            versions = {package.name: package.version, "torch": build.version}
+            finding = misfit(
+                ID, severity, message, versions, *_fixes(package, pin, build, environment)
             )
+            finding = replace(finding, import_error=_IMPORT_ERROR)
             yield unless_unused(finding, environment, trace, package.name)
         elif pin is None and not environment.imports_cleanly(package.name):
             yield Skipped(ID, f"Which torch {package.name} {package.version} is for is not known.")
@@ -132,10 +128,7 @@ def _fixes(
             "advice", f"Install {package.name} from where this torch came, in one command with it"
         )
         return
-    listed = builds.variant(build.release, environment.platform.wheel_key, build.variant)
-    line = companion_requirement(
-        fitting[0], listed or Variant(build.variant, None, False, True), environment
-    )
+    line = companion_requirement(fitting[0], variant_of(build, environment), environment)
     fix = install_fix(f"Install the {package.name} for this torch", environment, [line])
     yield replace(fix, changes=(Change(package.name, f"=={fitting[0].version}"),))
     if pin and not pin.contains(build.release):
@@ -152,6 +145,6 @@ RULE = Rule(
     "undefined symbol.",
     before="torch==2.4.0\ntorchvision==0.20.1",
     after="torch==2.4.0\ntorchvision==0.19.0",
-    check=check,
+    check=_check,
     language="text",
 )

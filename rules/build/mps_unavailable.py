@@ -8,6 +8,7 @@ from torchdoctor.facts import Environment, Finding, Fix, Rule, Skipped, Target, 
 from torchdoctor.facts.rule import Weighing
 from torchdoctor.knowledge import mps_limits, mps_ops
 from torchdoctor.knowledge.builds import FIRST_WITH_MPS
+from torchdoctor.rules.shared.findings import fault
 
 ID = "mps-unavailable"
 NATIVE_PYTHON = Fix(
@@ -18,11 +19,11 @@ NATIVE_PYTHON = Fix(
 NO_SANDBOX = Fix("advice", "Run outside the virtual machine or sandbox, or train on the CPU")
 
 
-def check(environment: Environment, target: Target) -> Iterator[Finding | Skipped]:
+def _check(environment: Environment, target: Target) -> Iterator[Finding | Skipped]:
     build = target.torch
     if not target.virtual and not environment.platform.is_mac:
-        fix = Fix("advice", "Run on a Mac, or leave out --local to judge a virtual one")
-        yield _error("MPS exists only on a Mac, and this machine is not one.", fix)
+        advice = "Run on a Mac, or leave out --local to judge a virtual one"
+        yield fault(ID, "MPS exists only on a Mac, and this machine is not one.", advice)
     elif build is None:
         yield Skipped(ID, "torch is not installed.")
     elif not target.present and (finding := _cause(environment, target, build)):
@@ -50,19 +51,20 @@ def _cause(environment: Environment, target: Target, build: TorchBuild) -> Findi
     )
     if build.release < FIRST_WITH_MPS:
         fix = mps_release_fix(environment, target, mps_ops.versions()[0], "has MPS")
-        return _error(f"torch {build.version} predates MPS.", fix)
+        return fault(ID, f"torch {build.version} predates MPS.", fix)
     if target.macos and needed and target.macos < needed:
         return _old_macos(environment, target, build, needed)
     if target.virtual or (build.mps and not refused):
         return None
     if environment.platform.rosetta:
-        return _error(
-            "MPS is unavailable: this Python is an Intel build under Rosetta.", NATIVE_PYTHON
+        return fault(
+            ID, "MPS is unavailable: this Python is an Intel build under Rosetta.", NATIVE_PYTHON
         )
     if not build.mps:
         fix = install_fix("Install PyPI's Mac build", environment, ["torch"])
-        return _error(f"torch {build.version} is built without MPS.", fix)
-    return _error(
+        return fault(ID, f"torch {build.version} is built without MPS.", fix)
+    return fault(
+        ID,
         "The build and macOS are both fit for MPS, but torch cannot use a Metal GPU, as happens "
         f"in a virtual machine or a sandbox. It says: {probe and probe.mps_problem}",
         NO_SANDBOX,
@@ -84,10 +86,6 @@ def _old_macos(
     return Finding(ID, "error", "derived", message, evidence=evidence, fixes=tuple(fixes))
 
 
-def _error(message: str, fix: Fix) -> Finding:
-    return Finding(ID, "error", "observed", message, fixes=(fix,))
-
-
 RULE = Rule(
     ID,
     "MPS cannot be used on this Mac.",
@@ -95,7 +93,7 @@ RULE = Rule(
     "need. This rule tells them apart: the build, Rosetta, an old macOS, or no Metal GPU.",
     before="python -m pip install torch==2.9.1   # on macOS 13",
     after="python -m pip install 'torch<2.9'",
-    check=check,
+    check=_check,
     # Elsewhere its finding says only that the machine is no Mac.
     weighing=Weighing(is_same=lambda _, case: case.environment.platform.is_mac),
     devices=("mps",),

@@ -10,7 +10,7 @@ from torchdoctor.rules.shared.usage import is_another_torch
 ID = "numpy-abi"
 
 
-def check(
+def _check(
     environment: Environment, target: Target, trace: Trace | None = None
 ) -> Iterator[Finding | Skipped]:
     probe = None if is_another_torch(environment, target) else environment.probe
@@ -36,7 +36,7 @@ RULE = Rule(
     'then fails with "Numpy is not available".',
     before="torch==2.2.2\nnumpy==2.1.0",
     after="torch==2.2.2\nnumpy<2",
-    check=check,
+    check=_check,
     weighing=Weighing(is_of_the_whole=True),
     language="text",
 )

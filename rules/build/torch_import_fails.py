@@ -1,34 +1,32 @@
 from collections.abc import Iterator
+from dataclasses import replace
 
 from packaging.version import Version
 
 from torchdoctor.advice.commands import replace_fix
 from torchdoctor.facts import Environment, Finding, Fix, Rule, Skipped, Target, TorchBuild
+from torchdoctor.rules.shared.findings import fault
 from torchdoctor.rules.shared.pairs import pair_findings
 
 ID = "torch-import-fails"
 
 
-def check(environment: Environment, target: Target) -> Iterator[Finding | Skipped]:
+def _check(environment: Environment, target: Target) -> Iterator[Finding | Skipped]:
     yield from pair_findings(ID, environment, target, None)
     if environment.torch is None or environment.probe is None:
         yield Skipped(ID, "torch was not imported." if environment.torch else "There is no torch.")
     elif failure := environment.probe.failure:
-        error = str(failure)
-        yield Finding(
-            ID,
-            "error",
-            "observed",
-            f"torch {environment.torch.version} is installed, but importing it "
-            f"fails{f': {error}' if error else '.'}",
-            evidence={"torch": environment.torch.version, "error": error},
-            fixes=tuple(reinstall_fixes(environment, environment.torch, error)),
-            packages=("torch",),
-            symptom_of=("torch",),
+        error, version = str(failure), environment.torch.version
+        message = (
+            f"torch {version} is installed, but importing it fails{f': {error}' if error else '.'}"
         )
+        fixes = reinstall_fixes(environment, environment.torch, error)
+        finding = fault(ID, message, *fixes, of="torch", torch=version, error=error)
+        yield replace(finding, symptom_of=("torch",))
 
 
 def reinstall_fixes(environment: Environment, build: TorchBuild, error: str) -> Iterator[Fix]:
+    """`error` is empty where a pasted text does not give it."""
     toolkit = environment.system_cuda
     if (
         not error
@@ -57,6 +55,6 @@ RULE = Rule(
     "imported in a process of its own, so a crash there is a finding like any other.",
     before="ImportError: libcudnn.so.9: cannot open shared object file",
     after="python -m pip install --force-reinstall torch==2.5.1",
-    check=check,
+    check=_check,
     language="console",
 )

@@ -2,37 +2,35 @@ from collections.abc import Iterator
 
 from torchdoctor.advice.commands import install_fix
 from torchdoctor.advice.torch_builds import cuda_build_fix
-from torchdoctor.facts import Environment, Finding, Fix, Rule, Skipped, Target
+from torchdoctor.facts import Environment, Finding, Rule, Skipped, Target
 from torchdoctor.facts.rule import Weighing
+from torchdoctor.knowledge.backends import backend_of
+from torchdoctor.rules.shared.findings import fault
 
 ID = "torch-missing"
 
 
-def check(environment: Environment, target: Target) -> Iterator[Finding | Skipped]:
+def _check(environment: Environment, target: Target) -> Iterator[Finding | Skipped]:
     if environment.torch is not None:
         return
     if target.torch is not None:
         yield Skipped(ID, f"torch is not installed; {target.torch.version} is judged from tables.")
         return
+    backend = backend_of(target)
     if not (environment.lists_all_packages or environment.probe):
-        asked = target.kind != "cpu" or environment.origin == "recorded"
+        asked = not backend.is_host or environment.origin == "recorded"
         yield Skipped(
             ID, f"{environment.source} does not name torch (see --torch).", blocking=asked
         )
         return
     python = environment.source or environment.interpreter.executable
-    if target.kind == "cuda" and not target.virtual and not environment.platform.is_mac:
+    if backend.has_own_build and not (target.virtual or environment.platform.is_mac):
         install = cuda_build_fix(environment, target)
     else:
         install = install_fix("Install torch", environment, ["torch"])
-    yield Finding(
-        ID,
-        "error",
-        "observed",
-        f"torch is not installed in {python}.",
-        evidence={"python": python},
-        packages=("torch",),
-        fixes=(Fix("advice", "If you train with another interpreter, pass --python PATH"), install),
+    advice = "If you train with another interpreter, pass --python PATH"
+    yield fault(
+        ID, f"torch is not installed in {python}.", advice, install, of="torch", python=python
     )
 
 
@@ -42,7 +40,7 @@ RULE = Rule(
     why="Usually the wrong environment is active. The report names the interpreter it examined.",
     before="torchdoctor check",
     after="torchdoctor check --python .venv/bin/python",
-    check=check,
+    check=_check,
     weighing=Weighing(is_of_the_whole=True, yields_to_warnings=True),
     language="console",
 )

@@ -3,28 +3,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from torchdoctor.advice.torch_builds import cuda_build_fix
-from torchdoctor.facts import (
-    Environment,
-    Finding,
-    Fix,
-    Gpu,
-    Rule,
-    Skipped,
-    Target,
-    TorchBuild,
-)
+from torchdoctor.facts import Environment, Finding, Fix, Gpu, Rule, Skipped, Target, TorchBuild
 from torchdoctor.facts.rule import Weighing
 from torchdoctor.knowledge import arches
-from torchdoctor.rules.shared.gpu_faults import (
-    ArchFault,
-    arch_fault,
-    kernel_problem_of_the_arch,
-)
+from torchdoctor.rules.shared.gpu_faults import ArchFault, arch_fault, kernel_problem_of_the_arch
 
 ID = "cuda-arch-missing"
 
 
-def check(environment: Environment, target: Target) -> Iterator[Finding | Skipped]:
+def _check(environment: Environment, target: Target) -> Iterator[Finding | Skipped]:
     build, gpu = target.torch, target.gpu
     if build is None or gpu is None or not (build.hip if gpu.gfx else build.cuda):
         yield Skipped(ID, "There is no GPU, or no known CUDA build, to compare.")
@@ -89,7 +76,7 @@ RULE = Rule(
     "ROCm code runs on its own gfx arch alone.",
     before="python -m pip install torch==2.6.0   # for an RTX 5090",
     after="python -m pip install torch==2.8.0",
-    check=check,
+    check=_check,
     weighing=Weighing(is_of_the_whole=True),
     devices=("cuda",),
     language="console",

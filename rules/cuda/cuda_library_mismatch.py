@@ -4,9 +4,7 @@ from dataclasses import replace
 from torchdoctor.facts import Environment, Finding, Fix, Rule, Skipped, Target, Trace
 from torchdoctor.facts.rule import Weighing
 from torchdoctor.rules.shared.cupy_onnx import neighbour_findings
-from torchdoctor.rules.shared.gpu_faults import (
-    kernel_problem_of_a_library,
-)
+from torchdoctor.rules.shared.gpu_faults import kernel_problem_of_a_library
 from torchdoctor.rules.shared.imports import import_findings
 from torchdoctor.rules.shared.nvidia_wheels import ID, nvidia_findings
 from torchdoctor.rules.shared.pairs import pair_findings
@@ -15,7 +13,7 @@ from torchdoctor.rules.shared.usage import is_another_torch, unless_unused
 OWN_WHEELS = Fix("advice", "Unset LD_LIBRARY_PATH, and reinstall torch with its nvidia-* wheels")
 
 
-def check(
+def _check(
     environment: Environment, target: Target, trace: Trace | None = None
 ) -> Iterator[Finding | Skipped]:
     yield from import_findings(ID, environment, trace)
@@ -45,7 +43,7 @@ RULE = Rule(
     "error where torch then fails to import or to run a kernel.",
     before="torch==2.8.0\nnvidia-nccl-cu11==2.14.3\nnvidia-nccl-cu12==2.27.3",
     after="torch==2.8.0\nnvidia-nccl-cu12==2.27.3",
-    check=check,
+    check=_check,
     weighing=Weighing(
         is_same=lambda known, case: known.import_error and case.says(known.import_error)
     ),

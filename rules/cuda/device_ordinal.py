@@ -1,13 +1,11 @@
 from collections.abc import Iterator
 
-from torchdoctor.advice.general import (
-    FOLLOW_AN_INPUT,
-)
-from torchdoctor.facts import Environment, Finding, Fix, Rule, Skipped, Target, Trace
-from torchdoctor.facts.lines import grouped, located, made, used
+from torchdoctor.advice.general import FOLLOW_AN_INPUT, NAME_A_GPU
+from torchdoctor.facts import Environment, Finding, Rule, Skipped, Target, Trace
+from torchdoctor.facts.lines import grouped, made, used
 from torchdoctor.facts.rule import Weighing
 from torchdoctor.facts.scanned import Scanned
-from torchdoctor.rules.shared.findings import error, line_of, unless_caught
+from torchdoctor.rules.shared.findings import error, fault, line_of, raised
 from torchdoctor.rules.shared.gpu_faults import (
     is_ordinal,
     is_too_old,
@@ -18,27 +16,28 @@ from torchdoctor.rules.shared.gpu_faults import (
 ID = "device-ordinal"
 TEST_THE_COUNT = f"{FOLLOW_AN_INPUT}, or test torch.cuda.device_count()"
 REBOOT = "Reboot: the driver was updated, and the old kernel module is still loaded"
-GRANT_ACCESS = Fix(
-    "advice",
-    "Check that the process may use the GPU: in Docker, run with --gpus all. Otherwise reboot",
+GRANT_ACCESS = (
+    "Check that the process may use the GPU: in Docker, run with --gpus all. Otherwise reboot"
 )
-SEE_HOLDER = Fix(
-    "advice", "See with nvidia-smi whether another process holds the GPU or its memory"
-)
+SEE_HOLDER = "See with nvidia-smi whether another process holds the GPU or its memory"
 
 
-def check(
+def _check(
     environment: Environment, target: Target, trace: Trace | None = None
 ) -> Iterator[Finding | Skipped]:
     if not target.virtual:
         yield from _absent_gpu(environment, target)
     requests = [r for r in (trace.device_requests if trace else ()) if is_ordinal(r.device, target)]
     for request, *_ in grouped(requests, lambda request: line_of(request.made or request.site)):
-        finding = unless_caught(_beyond(request.device, target), request.site, "RuntimeError")
-        yield located(finding, made(request.made, "named here"), used(request.site))
+        yield raised(
+            _beyond(request.device, target),
+            "RuntimeError",
+            made(request.made, "named here"),
+            used(request.site),
+        )
 
 
-def check_source(target: Target, source: Scanned) -> Iterator[Finding | Skipped]:
+def _check_source(target: Target, source: Scanned) -> Iterator[Finding | Skipped]:
     if not target.gpus:
         yield Skipped(ID, "No GPU is here to count. Name them, as in --device 2xa100.")
         return
@@ -61,12 +60,8 @@ def _absent_gpu(environment: Environment, target: Target) -> Iterator[Finding | 
     if target.gpu and target.gpu.gfx and build.cuda:
         return  # cuda-not-built says it
     if not environment.lists_hardware:
-        yield Skipped(
-            ID,
-            f"{environment.source} does not say which GPUs there are. Name one, as in "
-            "--device a100.",
-            blocking=True,
-        )
+        reason = f"{environment.source} does not say which GPUs there are."
+        yield Skipped(ID, f"{reason} Name one, as in --device a100.", blocking=True)
         return
     asked_torch = probe is not None and not probe.failure and build is environment.torch
     count = probe.cuda_devices if probe and asked_torch else len(environment.gpus)
@@ -75,14 +70,14 @@ def _absent_gpu(environment: Environment, target: Target) -> Iterator[Finding | 
         return
     visible = environment.variables.get("CUDA_VISIBLE_DEVICES")
     message = f"{target.name} was asked for, and torch finds {_gpus(count)} here."
-    fixes = [Fix("advice", "To judge another machine, name its GPU, as in --device a100")]
+    fixes = [NAME_A_GPU]
     if count and target.gpus:
-        fixes.insert(0, Fix("advice", f"Use a device from cuda:0 to cuda:{count - 1}"))
+        fixes.insert(0, f"Use a device from cuda:0 to cuda:{count - 1}")
     elif count:
         message = f"{target.name} was asked for, and this machine has {environment.gpus[0].name}."
     elif environment.driver_problem:
         message += f" nvidia-smi says: {environment.driver_problem}"
-        fixes.insert(0, Fix("advice", driver_advice(environment.driver_problem)))
+        fixes.insert(0, driver_advice(environment.driver_problem))
     elif environment.gpus:
         message += f" The driver lists {environment.gpus[0].name}."
         fixes.insert(0, GRANT_ACCESS)
@@ -91,8 +86,8 @@ def _absent_gpu(environment: Environment, target: Target) -> Iterator[Finding | 
     if visible is not None and (
         environment.hidden_gpus or environment.gpus or visible in ("", "-1")
     ):
-        fixes.insert(0, Fix("advice", f"Unset CUDA_VISIBLE_DEVICES, which is {visible!r}"))
-    yield Finding(ID, "error", "observed", message, evidence={"gpus": count}, fixes=tuple(fixes))
+        fixes.insert(0, f"Unset CUDA_VISIBLE_DEVICES, which is {visible!r}")
+    yield fault(ID, message, *fixes, gpus=count)
 
 
 def _unusable_gpu(environment: Environment, target: Target) -> Iterator[Finding]:
@@ -102,9 +97,7 @@ def _unusable_gpu(environment: Environment, target: Target) -> Iterator[Finding]
         or kernel_problem_of_a_library(environment, target)
     ):
         message = f"{target.device} is there, but a small kernel fails on it: {problem}"
-        yield Finding(
-            ID, "error", "observed", message, evidence={"error": problem}, fixes=(SEE_HOLDER,)
-        )
+        yield fault(ID, message, SEE_HOLDER, error=problem)
 
 
 def driver_advice(problem: str) -> str:
@@ -125,8 +118,8 @@ RULE = Rule(
     "CUDA_VISIBLE_DEVICES also renumbers them from 0.",
     before='memory = memory.to("cuda:1")',
     after="memory = memory.to(x.device)",
-    check=check,
-    check_source=check_source,
+    check=_check,
+    check_source=_check_source,
     weighing=Weighing(yields_to_warnings=True),
     patcher="torchdoctor.rules.patches.devices:follow_the_device",
     devices=("cuda",),

@@ -1,17 +1,17 @@
 from collections.abc import Iterator
+from dataclasses import replace
 
 from torchdoctor.advice.torch_builds import cuda_build_fix
-from torchdoctor.facts import Environment, Finding, Fix, Rule, Skipped, Target
+from torchdoctor.facts import Environment, Finding, Rule, Skipped, Target
 from torchdoctor.facts.rule import Weighing
 from torchdoctor.knowledge.gpus import driver_name, minimum_driver
-from torchdoctor.rules.shared.gpu_faults import (
-    is_too_old,
-)
+from torchdoctor.rules.shared.findings import fault
+from torchdoctor.rules.shared.gpu_faults import is_too_old
 
 ID = "driver-too-old"
 
 
-def check(environment: Environment, target: Target) -> Iterator[Finding | Skipped]:
+def _check(environment: Environment, target: Target) -> Iterator[Finding | Skipped]:
     build, driver = target.torch, environment.driver
     if target.virtual or driver is None or build is None or not build.cuda:
         yield Skipped(ID, "The target's driver is not known.")
@@ -19,19 +19,18 @@ def check(environment: Environment, target: Target) -> Iterator[Finding | Skippe
         least = minimum_driver(build.cuda, environment.platform.driver_system)
         needed, found = least and driver_name(least), driver_name(driver)
         where = " of Windows, and not inside WSL," if environment.platform.wsl else ""
-        yield Finding(
-            ID,
-            "error",
-            "derived",
+        message = (
             f"torch {build.version} is built for CUDA {build.cuda}, which needs driver {needed} "
-            f"or newer. This machine has {found}.",
-            evidence={"driver": found, "needs": needed, "cuda": build.cuda},
-            fixes=(
-                cuda_build_fix(environment, target),
-                Fix("advice", f"Update the NVIDIA driver{where} to {needed} or newer"),
-            ),
-            packages=("torch",),
+            f"or newer. This machine has {found}."
         )
+        fixes = (
+            cuda_build_fix(environment, target),
+            f"Update the NVIDIA driver{where} to {needed} or newer",
+        )
+        finding = fault(
+            ID, message, *fixes, of="torch", driver=found, needs=needed, cuda=build.cuda
+        )
+        yield replace(finding, confidence="derived")
 
 
 RULE = Rule(
@@ -42,7 +41,7 @@ RULE = Rule(
     before="python -m pip install torch==2.13.0   # with driver 570",
     after="python -m pip install torch==2.13.0+cu126 "
     "--extra-index-url https://download.pytorch.org/whl/cu126",
-    check=check,
+    check=_check,
     weighing=Weighing(is_of_the_whole=True),
     devices=("cuda",),
     language="console",

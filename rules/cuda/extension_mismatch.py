@@ -12,7 +12,6 @@ from torchdoctor.facts import (
     Fix,
     Package,
     Rule,
-    Severity,
     Skipped,
     Target,
     TorchBuild,
@@ -21,6 +20,7 @@ from torchdoctor.facts import (
 )
 from torchdoctor.knowledge import companions
 from torchdoctor.knowledge import packages as index
+from torchdoctor.rules.shared.findings import misfit
 from torchdoctor.rules.shared.imports import import_findings
 from torchdoctor.rules.shared.pairs import pair_findings
 from torchdoctor.rules.shared.usage import is_another_torch, unless_unused
@@ -30,7 +30,7 @@ _TAKES_ANY_MINOR_FROM = Version("0.50")  # of CUDA: bitsandbytes then loads the 
 TRITONS = ("triton", "triton-windows")
 
 
-def check(
+def _check(
     environment: Environment, target: Target, trace: Trace | None = None
 ) -> Iterator[Finding | Skipped]:
     yield from import_findings(ID, environment, trace)
@@ -39,39 +39,19 @@ def check(
         yield Skipped(ID, "Another torch would bring its own extensions.", applies=False)
         return
     found = [
-        *(
-            f
-            for package in environment.packages.values()
-            for f in _other_torch(package, build, environment, target)
-        ),
-        *(_triton(build, environment) if target.kind == "cuda" else ()),
-        *(_bitsandbytes(build, environment) if target.kind == "cuda" else ()),
+        f
+        for p in environment.packages.values()
+        for f in _other_torch(p, build, environment, target)
     ]
+    if target.kind == "cuda":
+        found += (*_triton(build, environment), *_bitsandbytes(build, environment))
     for finding in found:
+        name = finding.packages[0]
         # torch imports triton itself, when it compiles.
-        yield (
-            finding
-            if finding.packages[0] in TRITONS
-            else unless_unused(finding, environment, trace, finding.packages[0])
-        )
+        yield finding if name in TRITONS else unless_unused(finding, environment, trace, name)
     told = {finding.packages[0] for finding in found}
     yield from (
         f for f in pair_findings(ID, environment, target, trace) if f.packages[0] not in told
-    )
-
-
-def _finding(
-    severity: Severity, message: str, package: Package, build: TorchBuild, *fixes: Fix
-) -> Finding:
-    evidence = {"packages": {package.name: str(package.version), "torch": build.version}}
-    return Finding(
-        ID,
-        severity,
-        "derived",
-        message,
-        evidence=evidence,
-        fixes=fixes,
-        packages=(package.name, "torch"),
     )
 
 
@@ -106,7 +86,13 @@ def _other_torch(
     # xformers imports all the same, and fails only when its kernels are called.
     if package.name == "xformers" or not environment.imports_cleanly(package.name):
         fixes = _rebuilt(package, pin, build, environment)
-        finding = _finding("error" if certain else "warning", message, package, build, *fixes)
+        finding = misfit(
+            ID,
+            "error" if certain else "warning",
+            message,
+            {package.name: package.version, "torch": build.version},
+            *fixes,
+        )
         yield replace(finding, import_error="undefined symbol|DLL load|libcu")
 
 
@@ -145,7 +131,9 @@ def _triton(build: TorchBuild, environment: Environment) -> Iterator[Finding]:
             fix = install_fix(
                 f"Install {package.name} {series}", environment, [f"{package.name}{allowed}"]
             )
-            yield _finding("warning", message, package, build, fix)
+            yield misfit(
+                ID, "warning", message, {package.name: package.version, "torch": build.version}, fix
+            )
 
 
 def _bitsandbytes(build: TorchBuild, environment: Environment) -> Iterator[Finding]:
@@ -171,7 +159,9 @@ def _bitsandbytes(build: TorchBuild, environment: Environment) -> Iterator[Findi
                 "Install a release that has one", environment, [f"bitsandbytes>={fitting[0]}"]
             )
         yield replace(
-            _finding("warning", message, package, build, fix),
+            misfit(
+                ID, "warning", message, {package.name: package.version, "torch": build.version}, fix
+            ),
             import_error="CUDA Setup|libbitsandbytes",
         )
 
@@ -188,6 +178,6 @@ RULE = Rule(
     "their version tell which. flash-attn's seldom do, so it is imported to find out.",
     before="torch==2.6.0\nxformers==0.0.27.post2",
     after="torch==2.6.0\nxformers==0.0.29.post3",
-    check=check,
+    check=_check,
     language="text",
 )

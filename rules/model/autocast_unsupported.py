@@ -4,19 +4,13 @@ from functools import partial
 from torchdoctor.facts import Environment, Finding, Rule, Skipped, Target, Trace, seen
 from torchdoctor.facts.lines import grouped, located, made, used
 from torchdoctor.knowledge.backends import ACCELERATORS
-from torchdoctor.rules.shared.findings import distinct, line_of, observed_error, unless_caught
-from torchdoctor.rules.shared.limits import (
-    limit_finding,
-    limits_in_force,
-    limits_in_source,
-    outside_tables,
-    watched_for,
-)
+from torchdoctor.rules.shared import limits
+from torchdoctor.rules.shared.findings import distinct, line_of, observed_error, raised
 
 ID = "autocast-unsupported"
 
 
-def check(environment: Environment, target: Target, trace: Trace) -> Iterator[Finding | Skipped]:
+def _check(environment: Environment, target: Target, trace: Trace) -> Iterator[Finding | Skipped]:
     for incident in distinct(trace.saw(seen.AutocastBan)):
         finding = observed_error(
             ID,
@@ -31,21 +25,15 @@ def check(environment: Environment, target: Target, trace: Trace) -> Iterator[Fi
             used(incident.site, "called here"),
             made(incident.made, "the loss is made here"),
         )
-    if skipped := outside_tables(ID, target):
-        yield skipped
-        return
+    yield from limits.outside_tables(ID, target)
     uses = [use for use in trace.autocasts if use.device_type == target.kind]
     bfloat16 = [use for use in uses if use.enabled and use.dtype == "bfloat16"]
-    for limit in limits_in_force(ID, target):
+    for limit in limits.in_force(ID, target):
         hits = bfloat16 if limit.condition == "autocast_bfloat16" else uses
         for use, *_ in grouped(hits, lambda use: line_of(use.site)):
             message = f"{limit.message}, in torch {target.torch and target.torch.release}."
-            finding = limit_finding(
-                limit, message, environment, target, {"dtype": use.dtype}, [limit.advice]
-            )
-            yield located(
-                unless_caught(finding, use.site, "RuntimeError"), used(use.site, "entered here")
-            )
+            finding = limits.limit_finding(limit, message, environment, target, dtype=use.dtype)
+            yield raised(finding, "RuntimeError", used(use.site, "entered here"))
 
 
 RULE = Rule(
@@ -56,9 +44,9 @@ RULE = Rule(
     "CUDA, binary_cross_entropy is banned inside autocast.",
     before="with torch.autocast(x.device.type):",
     after='with nullcontext() if x.device.type == "mps" else torch.autocast(x.device.type):',
-    check=check,
-    check_source=partial(limits_in_source, ID),
-    watches=partial(watched_for, ID),
+    check=_check,
+    check_source=partial(limits.in_source, ID),
+    watches=partial(limits.watched_for, ID),
     patcher="torchdoctor.rules.patches.ops:skip_autocast_on_mps",
     devices=ACCELERATORS,
 )

@@ -3,22 +3,16 @@ from dataclasses import replace
 from functools import partial
 
 from torchdoctor.facts import DtypeUse, Environment, Finding, Rule, Site, Skipped, Target, Trace
-from torchdoctor.facts.lines import grouped, located, made, moved
+from torchdoctor.facts.lines import grouped, made, moved
 from torchdoctor.facts.scanned import Scanned
 from torchdoctor.facts.source import Sighting
 from torchdoctor.knowledge.mps_limits import Limit
-from torchdoctor.rules.shared.findings import line_of, unless_caught
+from torchdoctor.rules.shared import limits
+from torchdoctor.rules.shared.findings import line_of, raised
 from torchdoctor.rules.shared.kernels import (
     bfloat16_autocast,
     missing_dtypes,
     scaled_half_gradients,
-)
-from torchdoctor.rules.shared.limits import (
-    limit_finding,
-    limits_in_force,
-    outside_tables,
-    unscanned,
-    watched_for,
 )
 from torchdoctor.rules.shared.pairs import matching_pairs, pair_fixes
 
@@ -26,34 +20,30 @@ ID = "dtype-unsupported"
 _MOST_NAMES = 4
 
 
-def check(environment: Environment, target: Target, trace: Trace) -> Iterator[Finding | Skipped]:
+def _check(environment: Environment, target: Target, trace: Trace) -> Iterator[Finding | Skipped]:
     yield from scaled_half_gradients(ID, trace)
     yield from bfloat16_autocast(ID, target, trace)
     yield from missing_dtypes(ID, environment, target, trace)
-    if skipped := outside_tables(ID, target):
-        yield skipped
-        return
-    for limit in limits_in_force(ID, target):
+    yield from limits.outside_tables(ID, target)
+    for limit in limits.in_force(ID, target):
         uses = [use for use in trace.dtypes if use.dtype in limit.dtypes]
         for group in grouped(uses, lambda use: _cause(use, limit)):  # noqa: B023 - used at once
             yield _finding(group, limit, environment, target)
 
 
-def check_source(
+def _check_source(
     environment: Environment, target: Target, source: Scanned
 ) -> Iterator[Finding | Skipped]:
-    if skipped := unscanned(ID, target):
-        yield skipped
-        return
-    limits = {dtype: limit for limit in limits_in_force(ID, target) for dtype in limit.dtypes}
+    yield from limits.unscanned(ID, target)
+    by_dtype = {dtype: limit for limit in limits.in_force(ID, target) for dtype in limit.dtypes}
 
     def finding(found: Sighting) -> Finding:
         use = DtypeUse(
             dtype=found.subject, made=Site(), site=Site(), from_numpy=found.details["from_numpy"]
         )
-        return _finding([use], limits[use.dtype], environment, target)
+        return _finding([use], by_dtype[use.dtype], environment, target)
 
-    for dtype in limits:
+    for dtype in by_dtype:
         hits = (found for found in source.saw("dtype") if found.subject == dtype)
         yield from source.findings(hits, finding, f"reaches {target.kind} here")
 
@@ -71,13 +61,15 @@ def _finding(
     origin = (
         " NumPy makes float64 by default." if first.from_numpy and first.dtype == "float64" else ""
     )
-    finding = limit_finding(
+    finding = limits.limit_finding(
         limit,
         f"{_subject(group, names)} {first.dtype}. {limit.message}.{origin}",
         environment,
         target,
-        {"tensor": names[0] if names else None, "tensors": names, "dtype": first.dtype},
-        [_advice(first, limit)],
+        _advice(first, limit),
+        tensor=names[0] if names else None,
+        tensors=names,
+        dtype=first.dtype,
     )
     finding = _with_maker(finding, first, environment, target)
     steps = [made(first.made, f"made {first.dtype} here")]
@@ -87,7 +79,7 @@ def _finding(
         if use.holder
     ]
     steps += [moved(use.site, f"reaches {target.kind} here") for use in group]
-    return located(unless_caught(finding, first.site, "TypeError", "RuntimeError"), *steps)
+    return raised(finding, "TypeError RuntimeError", *steps)
 
 
 def _with_maker(
@@ -146,8 +138,8 @@ RULE = Rule(
     "half-precision linear algebra, and before torch 2.2 the CPU has little float16.",
     before='self.register_buffer("table", torch.from_numpy(table))',
     after='self.register_buffer("table", torch.from_numpy(table).float())',
-    check=check,
-    check_source=check_source,
-    watches=partial(watched_for, ID),
+    check=_check,
+    check_source=_check_source,
+    watches=partial(limits.watched_for, ID),
     patcher="torchdoctor.rules.patches.dtypes:narrow",
 )

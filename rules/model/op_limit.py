@@ -6,30 +6,22 @@ from torchdoctor.facts.lines import grouped, located
 from torchdoctor.knowledge.backends import ACCELERATORS
 from torchdoctor.knowledge.mps_limits import Limit
 from torchdoctor.knowledge.torch_sources import FALLBACK, MISSING
+from torchdoctor.rules.shared import limits
 from torchdoctor.rules.shared.conditions import CONDITIONS
-from torchdoctor.rules.shared.findings import line_of, unless_caught
+from torchdoctor.rules.shared.findings import line_of, raised
 from torchdoctor.rules.shared.kernels import attention_without_back_end, half_ffts
-from torchdoctor.rules.shared.limits import (
-    judged_build,
-    limit_finding,
-    limits_in_force,
-    limits_in_source,
-    outside_tables,
-    watched_for,
-)
 from torchdoctor.rules.shared.on_mps import NOT_REACHED, status_on_mps, steps_of
 
 ID = "op-limit"
+_ELSEWHERE = (MISSING, FALLBACK, NOT_REACHED)
 
 
-def check(environment: Environment, target: Target, trace: Trace) -> Iterator[Finding | Skipped]:
+def _check(environment: Environment, target: Target, trace: Trace) -> Iterator[Finding | Skipped]:
     yield from attention_without_back_end(ID, target, trace)
     yield from half_ffts(ID, trace)
-    if skipped := outside_tables(ID, target):
-        yield skipped
-        return
+    yield from limits.outside_tables(ID, target)
     ops = [op for op in trace.ops if op.args and not op.tentative]
-    for limit in limits_in_force(ID, target):
+    for limit in limits.in_force(ID, target):
         hits = [op for op in ops if _meets(op, limit, target)]
         for op, *_ in grouped(hits, lambda op: line_of(*(step.site for step in steps_of(op)))):
             yield _finding(op, limit, environment, target, trace)
@@ -40,11 +32,7 @@ def check(environment: Environment, target: Target, trace: Trace) -> Iterator[Fi
 def _meets(op: OpUse, limit: Limit, target: Target) -> bool:
     if not {"*", op.base, op.base.rstrip("_")} & set(limit.ops):
         return False
-    on_mps = op.is_call or status_on_mps(op, judged_build(target)) not in (
-        MISSING,
-        FALLBACK,
-        NOT_REACHED,
-    )
+    on_mps = op.is_call or status_on_mps(op, limits.judged_build(target)) not in _ELSEWHERE
     return on_mps and CONDITIONS[limit.condition or "always"](op)
 
 
@@ -54,17 +42,19 @@ def _finding(
     shapes = ["x".join(map(str, t.shape)) for t in (*op.tensors[:1], op.output) if t]
     seen = f" Here {shapes[0]} becomes {shapes[-1]}." if limit.sized else ""
     guessed = limit.sized and trace.sizes_guessed
-    finding = limit_finding(
+    finding = limits.limit_finding(
         limit,
         f"{limit.message}.{seen}",
         environment,
         target,
-        {"op": f"aten::{op.name}", "call": op.call, "shapes": shapes, "phase": op.phase},
-        [limit.advice],
         doubt="The input's size was guessed: pass the real one with --input." if guessed else None,
+        op=f"aten::{op.name}",
+        call=op.call,
+        shapes=shapes,
+        phase=op.phase,
     )
     if finding.raises:
-        finding = unless_caught(finding, op.site, "RuntimeError", "NotImplementedError")
+        return raised(finding, "RuntimeError NotImplementedError", *steps_of(op))
     return located(finding, *steps_of(op))
 
 
@@ -76,9 +66,9 @@ RULE = Rule(
     "had to guess is a warning. On CUDA, a forced attention back end must suit the GPU.",
     before="x = F.adaptive_avg_pool2d(x, 7)   # x is 10 by 10",
     after="x = F.adaptive_avg_pool2d(x, 5)",
-    check=check,
-    check_source=partial(limits_in_source, ID),
-    watches=partial(watched_for, ID),
+    check=_check,
+    check_source=partial(limits.in_source, ID),
+    watches=partial(limits.watched_for, ID),
     patcher="torchdoctor.rules.patches.ops:run_on_cpu",
     devices=ACCELERATORS,
 )

@@ -4,16 +4,14 @@ from dataclasses import replace
 from packaging.version import Version
 
 from torchdoctor.advice.commands import install_fix
-from torchdoctor.advice.general import (
-    MPS_FALLBACK,
-)
+from torchdoctor.advice.general import MPS_FALLBACK
 from torchdoctor.advice.torch_builds import mps_release_fix
 from torchdoctor.facts import Environment, Finding, OpUse, Rule, Skipped, Target, Trace
 from torchdoctor.facts.lines import grouped, located, used
 from torchdoctor.facts.scanned import Scanned
 from torchdoctor.knowledge import mps_calls, mps_ops
 from torchdoctor.knowledge.torch_sources import FALLBACK, MISSING, SPARSE
-from torchdoctor.rules.shared.findings import error, line_of, unless_caught
+from torchdoctor.rules.shared.findings import error, line_of, raised
 from torchdoctor.rules.shared.kernels import refused_fused_optimizers
 from torchdoctor.rules.shared.limits import (
     is_rehearsed_release,
@@ -26,7 +24,7 @@ from torchdoctor.rules.shared.on_mps import has_op_table, status_on_mps, steps_o
 ID = "op-unsupported"
 
 
-def check(environment: Environment, target: Target, trace: Trace) -> Iterator[Finding | Skipped]:
+def _check(environment: Environment, target: Target, trace: Trace) -> Iterator[Finding | Skipped]:
     if target.torch:
         yield from _newer_functions(environment, target, trace)
     fused = list(refused_fused_optimizers(ID, environment, target, trace))
@@ -34,7 +32,7 @@ def check(environment: Environment, target: Target, trace: Trace) -> Iterator[Fi
     if not has_op_table(target):
         return
     if skipped := outside_tables(ID, target):
-        yield skipped
+        yield from skipped
         return
     build = judged_build(target)
     ops = [op for op in trace.ops if not op.is_call and _target_would_call(op, target, trace)]
@@ -55,11 +53,11 @@ def check(environment: Environment, target: Target, trace: Trace) -> Iterator[Fi
         yield Skipped(ID, f"The tables cover torch's own ops, and not {', '.join(custom)}.")
 
 
-def check_source(
+def _check_source(
     environment: Environment, target: Target, source: Scanned
 ) -> Iterator[Finding | Skipped]:
     if skipped := unscanned(ID, target):
-        yield skipped
+        yield from skipped
         return
     build, newest = judged_build(target), mps_ops.versions()[-1]
     is_set = environment.variables.get("PYTORCH_ENABLE_MPS_FALLBACK") == "1"
@@ -160,7 +158,7 @@ def _missing(group: list[OpUse], environment: Environment, target: Target, trace
     }
     finding = replace(finding, evidence={**finding.evidence, **evidence})
     if first.phase != "backward":
-        finding = unless_caught(finding, first.site, "NotImplementedError", "RuntimeError")
+        return raised(finding, "NotImplementedError RuntimeError", *steps_of(first))
     return located(finding, *steps_of(first))
 
 
@@ -193,8 +191,8 @@ RULE = Rule(
     "CPU is a note.",
     before="i, j = torch.tril_indices(n, n, device=x.device)   # torch 2.5 on MPS",
     after="i, j = torch.tril_indices(n, n).to(x.device)",
-    check=check,
-    check_source=check_source,
+    check=_check,
+    check_source=_check_source,
     watches=_missing_calls,
     patcher="torchdoctor.rules.patches.ops:run_on_cpu",
 )

@@ -9,7 +9,7 @@ from torchdoctor.rules.shared.savings import savings
 ID = "out-of-memory"
 
 
-def check(target: Target, trace: Trace) -> Iterator[Finding | Skipped]:
+def _check(target: Target, trace: Trace) -> Iterator[Finding | Skipped]:
     fit = fullest(target, trace)
     if fit is None:
         if not trace.failure:
@@ -107,6 +107,6 @@ RULE = Rule(
     "--shapes-only judges a model that is too big for this machine.",
     before="loader = DataLoader(data, batch_size=64)",
     after="loader = DataLoader(data, batch_size=16)  # and step after every fourth batch",
-    check=check,
+    check=_check,
     weighing=Weighing(is_of_the_whole=True),
 )

@@ -8,7 +8,7 @@ ID = "ddp-unused-parameters"
 _MOST_NAMES = 6
 
 
-def check(trace: Trace) -> Iterator[Finding]:
+def _check(trace: Trace) -> Iterator[Finding]:
     for incident in distinct(trace.saw(seen.DdpUnused)):
         names = incident.names
         listed = ", ".join(names[:_MOST_NAMES]) + " and more" * (len(names) > _MOST_NAMES)
@@ -34,7 +34,7 @@ RULE = Rule(
     'iteration". The parameters are named.',
     before="self.spare = nn.Linear(8, 8)   # forward never calls it",
     after="self.spare = nn.Linear(8, 8).requires_grad_(False)",
-    check=check,
+    check=_check,
     patcher="torchdoctor.rules.patches.parallel:find_unused",
     needs_command=True,
 )

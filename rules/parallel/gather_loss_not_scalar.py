@@ -8,7 +8,7 @@ from torchdoctor.rules.shared.findings import line_of, observed_error
 ID = "gather-loss-not-scalar"
 
 
-def check(trace: Trace) -> Iterator[Finding]:
+def _check(trace: Trace) -> Iterator[Finding]:
     for group in grouped(trace.saw(seen.LossVector), lambda incident: line_of(incident.made)):
         first = group[0]
         finding = observed_error(
@@ -34,7 +34,7 @@ RULE = Rule(
     'be implicitly created only for scalar outputs".',
     before="loss = model(images, labels)",
     after="loss = model(images, labels).mean()",
-    check=check,
+    check=_check,
     weighing=Weighing(shown_on="2xa100"),
     patcher="torchdoctor.rules.patches.parallel:reduce_loss",
     devices=("cuda",),

@@ -10,7 +10,7 @@ ID = "gather-wrong-dim"
 _NOT_DIM = "DataParallel's own dim= is no cure unless every input and output has the batch there"
 
 
-def check(trace: Trace) -> Iterator[Finding]:
+def _check(trace: Trace) -> Iterator[Finding]:
     wrong: list[seen.WrongGather | seen.WrongSplit] = trace.saw(seen.WrongGather, seen.WrongSplit)
     for incident in distinct(wrong, by_cause=True):
         read = Site()
@@ -54,7 +54,7 @@ RULE = Rule(
     "against the module's own for the whole batch. An output that nothing reads is not flagged.",
     before="def forward(self, x):\n    return self.rnn(x)[0]   # time, batch, features",
     after="def forward(self, x):\n    return self.rnn(x)[0].transpose(0, 1)",
-    check=check,
+    check=_check,
     weighing=Weighing(shown_on="2xa100"),
     devices=("cuda",),
 )

@@ -1,9 +1,12 @@
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
-from torchdoctor.facts import Finding, Fix, Rule, Severity, Skipped
+from torchdoctor.facts import Finding, Rule, Severity, Skipped
 from torchdoctor.facts.lines import grouped
 from torchdoctor.facts.node import Node, named, ranks_of
+from torchdoctor.facts.wording import listed
+from torchdoctor.rules.shared.findings import fault
 
 ID = "node-drift"
 _ADVICE = {
@@ -19,7 +22,7 @@ _MOST_NAMED = 8
 _Groups = list[list[Node]]
 
 
-def check(nodes: Sequence[Node]) -> Iterator[Finding | Skipped]:
+def _check(nodes: Sequence[Node]) -> Iterator[Finding | Skipped]:
     yield from _missing(nodes)
     seen = [node for node in nodes if node.environment]
     yield from _without_gpu(seen)
@@ -67,17 +70,13 @@ def _trait(trait: str, nodes: Sequence[Node]) -> Iterator[Finding]:
     values = {group[0].traits[trait]: group for group in groups}
     sides = "; ".join(f"{value} on {named(group)}" for value, group in values.items())
     name = {"python": "Python", "torch": "torch"}.get(trait, f"The {trait.replace('gpu', 'GPU')}")
-    yield Finding(
-        ID,
+    yield _finding(
         "error" if releases_differ else "warning",
-        "observed",
         f"{name} differs between ranks: {sides}.",
-        evidence={
-            "differs": trait,
-            "ranks": _ranks(*groups[1:]),
-            "values": {value: _ranks(group) for value, group in values.items()},
-        },
-        fixes=(Fix("advice", _ADVICE[trait]),),
+        [node for group in groups[1:] for node in group],
+        _ADVICE[trait],
+        trait,
+        values={value: _ranks(group) for value, group in values.items()},
     )
 
 
@@ -95,11 +94,9 @@ def _packages(nodes: Sequence[Node]) -> Iterator[Finding]:
         own = departures[group[0].rank]
         names = sorted(own, key=lambda name: (name in _INSTALLERS, None in own[name]))
         told = [f"{n} {own[n][0] or 'missing'} (others: {own[n][1] or 'none'})" for n in names]
-        left = len(told) - _MOST_NAMED
         yield _finding(
             "note" if names[0] in _INSTALLERS else "warning",
-            f"packages differ on {named(group)}: {', '.join(told[:_MOST_NAMED])}"
-            f"{f' and {left} more' * (left > 0)}.",
+            f"packages differ on {named(group)}: {listed(told, _MOST_NAMED)}.",
             group,
             _ADVICE["python"],
             "packages",
@@ -134,14 +131,9 @@ def _all_reduce(nodes: Sequence[Node]) -> Iterator[Finding]:
 def _finding(
     severity: Severity, message: str, odd: list[Node], advice: str, differs: str, **evidence: Any
 ) -> Finding:
-    return Finding(
-        ID,
-        severity,
-        "observed",
-        message[0].upper() + message[1:],
-        evidence={"differs": differs, "ranks": _ranks(odd), **evidence},
-        fixes=(Fix("advice", advice),),
-    )
+    message = message if differs == "torch" else message[0].upper() + message[1:]
+    found = fault(ID, message, advice, differs=differs, ranks=_ranks(odd), **evidence)
+    return replace(found, severity=severity)
 
 
 def _split(nodes: Sequence[Node], key: Callable[..., Any]) -> _Groups:
@@ -153,8 +145,8 @@ def _same(one: _Groups, other: _Groups) -> bool:
     return list(map(_ranks, one)) == list(map(_ranks, other))
 
 
-def _ranks(*groups: list[Node]) -> list[int]:
-    return sorted(node.rank for group in groups for node in group)
+def _ranks(group: list[Node]) -> list[int]:
+    return sorted(node.rank for node in group)
 
 
 RULE = Rule(
@@ -166,6 +158,6 @@ RULE = Rule(
     "are warnings.",
     before="ranks 0-7   torch 2.8.0\nranks 8-15  torch 2.7.1",
     after="ranks 0-15  torch 2.8.0",
-    check=check,
+    check=_check,
     language="text",
 )

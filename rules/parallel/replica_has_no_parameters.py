@@ -9,7 +9,7 @@ from torchdoctor.rules.shared.findings import distinct, observed_error
 ID = "replica-has-no-parameters"
 
 
-def check(trace: Trace) -> Iterator[Finding]:
+def _check(trace: Trace) -> Iterator[Finding]:
     incidents = sorted(trace.saw(seen.ReplicaParameters), key=lambda asked: not asked.raised)
     for incident in distinct(incidents):
         raised = incident.raised
@@ -33,7 +33,7 @@ RULE = Rule(
     "and a sum over them is silently zero.",
     before="device = next(self.parameters()).device",
     after="device = x.device",
-    check=check,
+    check=_check,
     weighing=Weighing(shown_on="2xa100"),
     patcher="torchdoctor.rules.patches.parallel:device_from_input",
     devices=("cuda",),

@@ -9,7 +9,7 @@ from torchdoctor.rules.shared.findings import distinct
 ID = "rnn-not-flattened"
 
 
-def check(target: Target, trace: Trace) -> Iterator[Finding]:
+def _check(target: Target, trace: Trace) -> Iterator[Finding]:
     old = bool(target.torch and target.torch.minor < FLATTENS_REPLICAS)
     for incident in distinct(rnn for rnn in trace.saw(seen.RnnScattered) if old or not rnn.replica):
         finding = scattered(incident.layer, "a replica" if incident.replica else "a copy")
@@ -35,6 +35,6 @@ RULE = Rule(
     "a replica flattens its own.",
     before="target = copy.deepcopy(model)",
     after="target = copy.deepcopy(model)\ntarget.rnn.flatten_parameters()",
-    check=check,
+    check=_check,
     devices=("cuda",),
 )

@@ -2,13 +2,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from torchdoctor.facts import Finding, Rule, Trace, seen
-from torchdoctor.facts.lines import grouped, located, made, used
-from torchdoctor.rules.shared.findings import observed_error, unless_caught
+from torchdoctor.facts.lines import grouped, made, used
+from torchdoctor.rules.shared.findings import observed_error, raised
 
 ID = "wrapper-hides-attribute"
 
 
-def check(trace: Trace) -> Iterator[Finding]:
+def _check(trace: Trace) -> Iterator[Finding]:
     for first, *others in grouped(trace.saw(seen.HiddenAttribute), lambda asked: asked.name):
         name, probes = first.name, first.probes
         effect = (
@@ -20,10 +20,10 @@ def check(trace: Trace) -> Iterator[Finding]:
             first,
             f'Read it from the unwrapped model: getattr(model, "module", model).{name}',
         )
-        finding = unless_caught(replace(finding, raises=not probes), first.site, "AttributeError")
         more = (used(other.site, "and here") for other in others)
-        yield located(
-            finding,
+        yield raised(
+            replace(finding, raises=not probes),
+            "AttributeError",
             used(first.site, f"'{name}' is asked for here"),
             made(first.made, "wrapped here"),
             *more,
@@ -38,6 +38,6 @@ RULE = Rule(
     "is not flagged.",
     before='if hasattr(model, "loss"):',
     after='if hasattr(getattr(model, "module", model), "loss"):',
-    check=check,
+    check=_check,
     patcher="torchdoctor.rules.patches.parallel:unwrap",
 )

@@ -23,6 +23,7 @@ _CONSTANT = "DEVICE"
 
 
 def follow_the_device(context: PatchContext) -> Iterator[Patch]:
+    """With one that the code has at hand, or else with a test of what there is."""
     wanted = context.evidence.get("device", "")
     kind, _, index = wanted.partition(":")
     for spot in context.spots() if wanted else ():
@@ -45,6 +46,7 @@ def follow_the_device(context: PatchContext) -> Iterator[Patch]:
 
 
 def choose_mps_too(context: PatchContext) -> Iterator[Patch]:
+    """Adds MPS to a choice between CUDA and the CPU."""
     for source in dict.fromkeys(spot.source for spot in context.spots()):
         torch, importing = spelled(source, "torch")
         for choice in source.walk(source.module, cst.IfExp):
@@ -57,6 +59,7 @@ def choose_mps_too(context: PatchContext) -> Iterator[Patch]:
 
 
 def copy_to_host(context: PatchContext) -> Iterator[Patch]:
+    """Before .numpy(), or else on the arguments of a call."""
     title = "Copy the tensor to the CPU for NumPy"
     for spot in context.spots("location"):
         source, calls = spot.source, spot.find(cst.Call)

@@ -19,6 +19,7 @@ _FROM_DATA = ("torch.from_numpy", "torch.tensor", "torch.as_tensor", "torch.asar
 
 
 def narrow(context: PatchContext) -> Iterator[Patch]:
+    """Where it is named, then where it is made, and then where it is moved."""
     dtype = context.evidence.get("dtype")
     if dtype not in _NARROWER or "limit" not in context.evidence:
         return

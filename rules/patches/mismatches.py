@@ -19,6 +19,7 @@ _LOADS_DATA = re.compile(r"Dataset|DataLoader")
 
 
 def bring_together(context: PatchContext) -> Iterator[Patch]:
+    """Registers the stray tensor, makes it on the device, or moves it where it is used."""
     held_as, name = context.evidence.get("held_as", ""), context.evidence.get("tensor", "")
     if context.evidence.get("argument"):
         yield from _back_to_the_cpu(context)

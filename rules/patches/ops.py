@@ -16,6 +16,7 @@ _FIELDS = ("values", "indices")
 
 
 def run_on_cpu(context: PatchContext) -> Iterator[Patch]:
+    """Moves a call's tensors there, and its result back."""
     if context.evidence.get("optimizer"):
         yield from _not_fused(context)
     name = context.evidence.get("call", "").strip("_")
@@ -43,6 +44,7 @@ def run_on_cpu(context: PatchContext) -> Iterator[Patch]:
 
 
 def skip_autocast_on_mps(context: PatchContext) -> Iterator[Patch]:
+    """Enters a null context there."""
     for spot in context.spots("location") if "limit" in context.evidence else ():
         source = spot.source
         for call in spot.find(cst.Call):

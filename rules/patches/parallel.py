@@ -11,6 +11,7 @@ from torchdoctor.repair.editing.source import callee, keyword, receiver, string_
 
 
 def unwrap(context: PatchContext) -> Iterator[Patch]:
+    """Asks `.module` for the attribute, wherever it is asked for."""
     name = context.evidence["name"]
     asks = [edit for spot in context.spots("location", "used") for edit in _unwrapped(spot, name)]
     yield patch(f"Ask the unwrapped model for '{name}'", asks)
@@ -29,6 +30,7 @@ def _unwrapped(spot: Spot, name: str) -> Iterator[Edit]:
 
 
 def reduce_loss(context: PatchContext) -> Iterator[Patch]:
+    """Takes the mean where the loss is gathered, or else at each use."""
     title = "Average the loss over the GPUs. If your model sums its loss, write .sum()"
     for spot in context.spots("location"):
         statement = spot.statement
@@ -45,6 +47,7 @@ def reduce_loss(context: PatchContext) -> Iterator[Patch]:
 
 
 def device_from_input(context: PatchContext) -> Iterator[Patch]:
+    """In place of the device of a first parameter."""
     for spot in context.spots("location"):
         source = spot.source
         asked = [
@@ -57,6 +60,7 @@ def device_from_input(context: PatchContext) -> Iterator[Patch]:
 
 
 def find_unused(context: PatchContext) -> Iterator[Patch]:
+    """Passes find_unused_parameters=True."""
     title = "Have DDP look for unused parameters. This slows each step, and they stay untrained"
     for spot in context.spots():
         for call in spot.find(cst.Call):

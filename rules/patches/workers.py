@@ -23,6 +23,7 @@ _DEFINITIONS = (cst.FunctionDef, cst.ClassDef)
 
 
 def add_main_guard(context: PatchContext) -> Iterator[Patch]:
+    """Leaves outside it what a worker needs."""
     for source, statement, _ in context.spots("location"):
         body: Sequence[cst.CSTNode] = source.module.body
         last = body.index(top_statement(source, statement))
@@ -64,6 +65,7 @@ def _guarded(source: Source, first: cst.CSTNode) -> Iterator[Edit]:
 
 
 def hoist_lambda(context: PatchContext) -> Iterator[Patch]:
+    """Makes a top-level function of it, which pickles by name."""
     for spot in context.spots("location") if "lambda" in context.evidence.get("what", "") else ():
         taken: list[str] = []
         hoisted = [_hoisted(spot.source, function, taken) for function in spot.find(cst.Lambda)]

@@ -3,10 +3,10 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from torchdoctor.facts import Finding, Fix, Rule, Target, Trace
-from torchdoctor.facts.lines import grouped, located, made, used
+from torchdoctor.facts.lines import grouped, made, used
 from torchdoctor.facts.rule import Weighing
 from torchdoctor.facts.scanned import Scanned
-from torchdoctor.rules.shared.findings import error, line_of, unless_caught
+from torchdoctor.rules.shared.findings import error, line_of, raised
 from torchdoctor.rules.shared.gpu_faults import is_ordinal
 
 ID = "device-hardcoded"
@@ -17,7 +17,7 @@ _FOLLOW = (
 _TESTS = {"mps": "torch.backends.mps.is_available()"}  # where older torch has no torch.KIND
 
 
-def check(target: Target, trace: Trace) -> Iterator[Finding]:
+def _check(target: Target, trace: Trace) -> Iterator[Finding]:
     # An index that is too high belongs to device-ordinal.
     requests = [r for r in trace.device_requests if not is_ordinal(r.device, target)]
     for group in grouped(requests, lambda request: line_of(request.made or request.site)):
@@ -25,12 +25,11 @@ def check(target: Target, trace: Trace) -> Iterator[Finding]:
         finding = _finding(
             first.device, target, *_flags_that_ask(first.device, trace.command, target)
         )
-        finding = unless_caught(finding, first.site, "AssertionError", "RuntimeError")
         uses = (used(use.site, f"{use.device} is used here") for use in group)
-        yield located(finding, made(first.made, "named here"), *uses)
+        yield raised(finding, "AssertionError RuntimeError", made(first.made, "named here"), *uses)
 
 
-def check_source(target: Target, source: Scanned) -> Iterator[Finding]:
+def _check_source(target: Target, source: Scanned) -> Iterator[Finding]:
     lacked = (s for s in source.saw("device") if s.subject.partition(":")[0] != target.kind)
     return source.findings(
         lacked, lambda found: _finding(found.subject, target, through=found.details.get("through"))
@@ -69,8 +68,8 @@ RULE = Rule(
     "looking for a CUDA build that does not exist. Code behind an availability test is fine.",
     before="noise = torch.randn(x.shape).cuda()",
     after="noise = torch.randn(x.shape, device=x.device)",
-    check=check,
-    check_source=check_source,
+    check=_check,
+    check_source=_check_source,
     weighing=Weighing(yields_to_warnings=True),
     patcher="torchdoctor.rules.patches.devices:follow_the_device",
 )

@@ -1,37 +1,36 @@
 from collections.abc import Iterator
+from typing import Any
 
-from torchdoctor.facts import Finding, Fix, Mismatch, Rule, Site, Trace
-from torchdoctor.facts.lines import grouped, located, made, used
+from torchdoctor.facts import Finding, Mismatch, Rule, Site, Trace
+from torchdoctor.facts.lines import grouped, made, used
 from torchdoctor.knowledge.backends import ACCELERATORS
-from torchdoctor.rules.shared.findings import line_of, unless_caught
+from torchdoctor.rules.shared.findings import error, line_of, raised
 from torchdoctor.rules.shared.misplaced import misplaced
 
 ID = "device-mismatch"
+_UNHELD: dict[str, Any] = {"tensor": None, "held_as": None}
 
 
-def check(trace: Trace) -> Iterator[Finding]:
+def _check(trace: Trace) -> Iterator[Finding]:
     yield from misplaced(ID, trace)
     for group in grouped(trace.mismatches, lambda m: m.by_optimizer or line_of(_cause(m), m.site)):
         first = group[0]
         subject, advice = _diagnose(first)
-        finding = Finding(
-            ID,
-            "error",
-            "observed",
-            f"{subject}, and meets tensors on {first.expected} in {first.call.strip('_')}.",
-            evidence={
-                "expected": first.expected,
-                "found": first.found,
-                "call": first.call,
-                "tensor": first.holder and first.holder.name,
-                "held_as": first.holder and first.holder.kind,
-            },
-            fixes=(Fix("advice", advice),),
-            raises=True,
+        message = f"{subject}, and meets tensors on {first.expected} in {first.call.strip('_')}."
+        held = (
+            {"tensor": holder.name, "held_as": holder.kind} if (holder := first.holder) else _UNHELD
+        )
+        finding = error(
+            ID, message, advice, expected=first.expected, found=first.found, call=first.call, **held
         )
         uses = [used(mismatch.site, f"used with {mismatch.expected} here") for mismatch in group]
-        finding = unless_caught(finding, first.site, "RuntimeError")
-        yield located(finding, made(_cause(first), "left behind here"), *uses, made(first.made))
+        yield raised(
+            finding,
+            "RuntimeError",
+            made(_cause(first), "left behind here"),
+            *uses,
+            made(first.made),
+        )
 
 
 def _cause(mismatch: Mismatch) -> Site:
@@ -87,7 +86,7 @@ RULE = Rule(
     "flagged.",
     before="self.table = torch.arange(64.0)",
     after='self.register_buffer("table", torch.arange(64.0), persistent=False)',
-    check=check,
+    check=_check,
     patcher="torchdoctor.rules.patches.mismatches:bring_together",
     devices=ACCELERATORS,
 )

@@ -1,21 +1,22 @@
 from collections.abc import Iterator
 
 from torchdoctor.facts import Finding, Rule, Target, Trace
-from torchdoctor.facts.lines import grouped, located, used
+from torchdoctor.facts.lines import grouped, used
 from torchdoctor.facts.scanned import Scanned
 from torchdoctor.knowledge.backends import ACCELERATORS
-from torchdoctor.rules.shared.findings import error, line_of, unless_caught
+from torchdoctor.rules.shared.findings import error, line_of, raised
 
 ID = "numpy-on-device"
 
 
-def check(target: Target, trace: Trace) -> Iterator[Finding]:
+def _check(target: Target, trace: Trace) -> Iterator[Finding]:
     for use, *_ in grouped(trace.numpy_uses, lambda use: line_of(use.site)):
-        finding = unless_caught(unreadable(target.device, use.implicit), use.site, "TypeError")
-        yield located(finding, used(use.site, "converted here"))
+        yield raised(
+            unreadable(target.device, use.implicit), "TypeError", used(use.site, "converted here")
+        )
 
 
-def check_source(target: Target, source: Scanned) -> Iterator[Finding]:
+def _check_source(target: Target, source: Scanned) -> Iterator[Finding]:
     return source.findings(source.saw("numpy"), unreadable(target.device), "converted here")
 
 
@@ -35,8 +36,8 @@ RULE = Rule(
     "that has no GPU.",
     before="scores = logits.detach().numpy()",
     after="scores = logits.detach().cpu().numpy()",
-    check=check,
-    check_source=check_source,
+    check=_check,
+    check_source=_check_source,
     patcher="torchdoctor.rules.patches.devices:copy_to_host",
     devices=ACCELERATORS,
 )

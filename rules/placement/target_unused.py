@@ -9,7 +9,7 @@ from torchdoctor.rules.shared.findings import observed_error
 ID = "target-unused"
 
 
-def check(target: Target, trace: Trace) -> Iterator[Finding]:
+def _check(target: Target, trace: Trace) -> Iterator[Finding]:
     steps = trace.saw(seen.TrainedOn)
     # A model that was left behind is told at the line where it meets its inputs.
     if steps and not trace.mismatches and all(s.device != target.kind for s in steps):
@@ -31,7 +31,7 @@ RULE = Rule(
     why="A program that knows only CUDA falls back to the CPU on a Mac, and says nothing.",
     before='device = "cuda" if torch.cuda.is_available() else "cpu"',
     after='device = torch.accelerator.current_accelerator(check_available=True) or "cpu"',
-    check=check,
+    check=_check,
     patcher="torchdoctor.rules.patches.devices:choose_mps_too",
     devices=ACCELERATORS,
     needs_command=True,

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from packaging.version import Version
 
@@ -10,6 +11,7 @@ from torchdoctor.advice.torch_builds import serving_builds
 from torchdoctor.facts import Environment, Finding, Fix, Package, Target
 from torchdoctor.knowledge import arches
 from torchdoctor.knowledge import packages as index
+from torchdoctor.rules.shared.findings import misfit
 
 ID = "cuda-library-mismatch"
 _CUPY_TAKES_ANY_MINOR_FROM = Version("11.2")
@@ -17,6 +19,7 @@ _ONNX = "onnxruntime-gpu"
 
 
 def neighbour_findings(environment: Environment, target: Target) -> Iterator[Finding]:
+    """Each against the CUDA runtimes that it could find."""
     build = target.torch if target.virtual else environment.torch
     toolkit = environment.packages.get("cudatoolkit")
     found = [build and build.cuda, environment.system_cuda, toolkit and str(toolkit.version)]
@@ -38,20 +41,13 @@ def neighbour_findings(environment: Environment, target: Target) -> Iterator[Fin
 
 
 def _warning(message: str, fix: Fix, package: Package, sign: str) -> Finding:
-    evidence = {"packages": {package.name: str(package.version)}}
-    return Finding(
-        ID,
-        "warning",
-        "derived",
-        message,
-        evidence=evidence,
-        fixes=(fix,),
-        packages=(package.name,),
-        import_error=sign,
+    return replace(
+        misfit(ID, "warning", message, {package.name: package.version}, fix), import_error=sign
     )
 
 
 def cupy_for(cuda: Version) -> str:
+    """The name of CuPy's wheel for it."""
     return f"cupy-cuda{cuda.major}{'x' if cuda >= _CUPY_TAKES_ANY_MINOR_FROM else cuda.minor}"
 
 

@@ -1,24 +1,31 @@
 """What the rules about a rehearsal do alike."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from torchdoctor.facts import Confidence, Finding, Fix, Incident, Site
-from torchdoctor.facts.lines import grouped
+from torchdoctor.facts import Confidence, Finding, Fix, Incident, Severity, Site
+from torchdoctor.facts.finding import as_fixes
+from torchdoctor.facts.lines import Step, grouped, located
 
 _Seen = TypeVar("_Seen", bound=Incident)
-_CATCHES_ALL = {"Exception", "BaseException"}
+_CATCH_ALL = {"Exception", "BaseException"}
 
 
-def unless_caught(finding: Finding, site: Site, *exceptions: str) -> Finding:
-    """Code that catches the error has a path of its own, which the rehearsal did not take."""
-    caught = set(site.innermost.caught if site.innermost else ())
-    if finding.severity != "error" or not caught & {*exceptions, *_CATCHES_ALL}:
-        return finding
-    return finding.doubted(
-        f"{finding.message} A try block catches the error; its handler was not rehearsed."
-    )
+def raised(finding: Finding, exceptions: str, *steps: Step) -> Finding:
+    """As `located`, for a fault that raises one of these at its first step that made nothing.
+
+    Code that catches the error has a path of its own, which the rehearsal did not take.
+    """
+    frame = next(step.site for step in steps if step.role != "made").innermost
+    if (
+        frame
+        and finding.severity == "error"
+        and {*exceptions.split(), *_CATCH_ALL} & {*frame.caught}
+    ):
+        doubt = "A try block catches the error; its handler was not rehearsed."
+        finding = finding.doubted(f"{finding.message} {doubt}")
+    return located(finding, *steps)
 
 
 def line_of(*sites: Site) -> Hashable:
@@ -50,9 +57,22 @@ def error(
     )
 
 
-def as_fixes(fixes: Iterable[Fix | str | None]) -> tuple[Fix, ...]:
-    """A plain text is advice, and None is left out."""
-    return tuple(Fix("advice", fix) if isinstance(fix, str) else fix for fix in fixes if fix)
+def fault(
+    rule: str, message: str, *fixes: Fix | str | None, of: str | None = None, **evidence: Any
+) -> Finding:
+    """An error that was seen on the machine. `of` is the package to change."""
+    found = error(rule, message, *fixes, **evidence)
+    return replace(found, raises=False, packages=(of,) if of else ())
+
+
+def misfit(
+    rule: str, severity: Severity, message: str, versions: Mapping[str, object], *fixes: Fix
+) -> Finding:
+    """Of packages that do not suit each other or the machine, the one that breaks first."""
+    evidence = {"packages": {name: str(version) for name, version in versions.items()}}
+    return Finding(
+        rule, severity, "derived", message, evidence=evidence, fixes=fixes, packages=tuple(versions)
+    )
 
 
 def observed_error(rule: str, message: str, incident: Incident, *fixes: Fix | str) -> Finding:

@@ -23,6 +23,7 @@ _BY_ERROR = {
 def import_findings(
     rule: str, environment: Environment, trace: Trace | None
 ) -> Iterator[Finding | Skipped]:
+    """The failed imports whose error is this rule's, one for each cause."""
     failed = [tried for tried in environment.imports if tried.error and _rule_of(tried) == rule]
     for group in grouped(failed, lambda tried: (tried.importer, tried.provider, tried.missing)):
         first = next((tried for tried in group if tried.package == tried.importer), group[0])
@@ -71,6 +72,7 @@ def _finding(rule: str, tried: Import, failing: list[str], environment: Environm
 def import_fixes(
     rule: str, tried: Import, names: tuple[str, ...], environment: Environment
 ) -> Iterator[Fix]:
+    """`names` are the installed packages that disagree."""
     if tried.missing:
         # A module's name on PyPI can be anyone's, so no command is made from it.
         yield Fix("advice", f"Install the package that provides the module {tried.missing}")

@@ -1,20 +1,15 @@
 """What a CUDA GPU or a CPU cannot compute, for the rules that share those faults."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
-from torchdoctor.advice.general import (
-    FLOAT16_BEFORE_AMPERE,
-    MORE_ATTENTION,
-)
+from torchdoctor.advice.general import FLOAT16_BEFORE_AMPERE, MORE_ATTENTION
 from torchdoctor.advice.torch_builds import upgrade_fix
 from torchdoctor.facts import Environment, Finding, Fix, Target, Trace, seen
 from torchdoctor.facts.lines import grouped, located, made, used
 from torchdoctor.knowledge import kernels
 from torchdoctor.knowledge.arches import arch_name
-from torchdoctor.rules.shared.findings import error
 
-from .findings import distinct, line_of, observed_error, unless_caught
+from .findings import distinct, error, line_of, observed_error, raised
 
 
 def missing_dtypes(
@@ -43,9 +38,9 @@ def missing_dtypes(
             fixes=tuple(fixes),
             raises=True,
         )
-        finding = unless_caught(finding, first.site, "RuntimeError", "NotImplementedError")
-        yield located(
+        yield raised(
             finding,
+            "RuntimeError NotImplementedError",
             used(first.site, "called here"),
             made(first.made, f"made {dtype} here"),
             *(used(i.site, "and here") for i in group),
@@ -78,9 +73,7 @@ def bfloat16_autocast(rule: str, target: Target, trace: Trace) -> Iterator[Findi
             fixes=(Fix("advice", FLOAT16_BEFORE_AMPERE),),
             raises=refused,
         )
-        yield located(
-            unless_caught(finding, use.site, "RuntimeError"), used(use.site, "entered here")
-        )
+        yield raised(finding, "RuntimeError", used(use.site, "entered here"))
 
 
 def scaled_half_gradients(rule: str, trace: Trace) -> Iterator[Finding]:
@@ -109,11 +102,10 @@ def attention_without_back_end(rule: str, target: Target, trace: Trace) -> Itera
             message = (
                 f"No attention back end that is left on can run this on {target.name}: {reasons}."
             )
-            finding = observed_error(rule, message, incident, MORE_ATTENTION)
-            finding = unless_caught(
-                replace(finding, confidence="derived"), incident.site, "RuntimeError"
+            finding = error(
+                rule, message, MORE_ATTENTION, confidence="derived", **incident.evidence
             )
-            yield located(finding, used(incident.site, "called here"))
+            yield raised(finding, "RuntimeError", used(incident.site, "called here"))
 
 
 def half_ffts(rule: str, trace: Trace) -> Iterator[Finding]:
@@ -130,10 +122,7 @@ def half_ffts(rule: str, trace: Trace) -> Iterator[Finding]:
             confidence="derived",
             **incident.evidence,
         )
-        yield located(
-            unless_caught(finding, incident.site, "RuntimeError"),
-            used(incident.site, "called here"),
-        )
+        yield raised(finding, "RuntimeError", used(incident.site, "called here"))
 
 
 def refused_fused_optimizers(
@@ -157,6 +146,4 @@ def refused_fused_optimizers(
             finding = error(
                 rule, message, advice, upgrade, confidence="derived", **incident.evidence
             )
-            yield located(
-                unless_caught(finding, incident.site, "RuntimeError"), made(incident.site)
-            )
+            yield raised(finding, "RuntimeError", used(incident.site, "made here"))

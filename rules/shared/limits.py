@@ -1,6 +1,6 @@
 """Shared by the rules that read a backend's table of limits."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -19,6 +19,7 @@ from torchdoctor.facts import (
     Trace,
     minor_of,
 )
+from torchdoctor.facts.finding import as_fixes
 from torchdoctor.facts.scanned import Scanned
 from torchdoctor.facts.source import Sighting
 from torchdoctor.knowledge import mps_ops
@@ -36,18 +37,18 @@ _CALLS: dict[str | None, tuple[str, Mapping[str, Any]]] = {
 }
 
 
-def outside_tables(rule: str, target: Target) -> Skipped | None:
+def outside_tables(rule: str, target: Target) -> list[Skipped]:
     """It blocks the verdict, unless a real step stands in for the tables."""
     why = backend_of(target).beyond_tables(target)
-    return Skipped(rule, why, blocking=not target.present) if why else None
+    return [Skipped(rule, why, blocking=not target.present)] if why else []
 
 
-def unscanned(rule: str, target: Target) -> Skipped | None:
+def unscanned(rule: str, target: Target) -> list[Skipped]:
     """The scan knows only what the target's table of limits holds."""
     if backend_of(target).limits(target):
         return outside_tables(rule, target)
     reason = f"The scan has no table of what {target.kind} lacks."
-    return outside_tables(rule, target) or Skipped(rule, reason, applies=False, cause="elsewhere")
+    return outside_tables(rule, target) or [Skipped(rule, reason, applies=False, cause="elsewhere")]
 
 
 def judged_build(target: Target) -> TorchBuild:
@@ -56,30 +57,28 @@ def judged_build(target: Target) -> TorchBuild:
     return target.torch
 
 
-def limits_in_force(rule: str, target: Target) -> list[Limit]:
+def in_force(rule: str, target: Target) -> list[Limit]:
     """This rule's, of those that the target's backend lists."""
-    return [limit for limit in backend_of(target).limits(target) if limit.rule == rule]
+    known = () if outside_tables(rule, target) else backend_of(target).limits(target)
+    return [limit for limit in known if limit.rule == rule]
 
 
 def watched_for(rule: str, target: Target) -> Iterator[str]:
     """The dtypes and calls that can meet this rule's limits."""
-    for limit in limits_in_force(rule, target):
+    for limit in in_force(rule, target):
         yield from (*limit.dtypes, *_CALLS.get(limit.condition, ())[:1])
 
 
-def limits_in_source(
+def in_source(
     rule: str, environment: Environment, target: Target, source: Scanned
 ) -> Iterator[Finding | Skipped]:
     """The calls that meet one of this rule's limits."""
-    if skipped := unscanned(rule, target):
-        yield skipped
-        return
+    yield from unscanned(rule, target)
 
     def finding(limit: Limit, call: Sighting) -> Finding:
-        message, evidence = f"{limit.message}.", {"call": call.subject}
-        return limit_finding(limit, message, environment, target, evidence, [limit.advice])
+        return limit_finding(limit, f"{limit.message}.", environment, target, call=call.subject)
 
-    for limit in (each for each in limits_in_force(rule, target) if each.condition in _CALLS):
+    for limit in (each for each in in_force(rule, target) if each.condition in _CALLS):
         name, arguments = _CALLS[limit.condition]
         hits = (call for call in source.calls(name) if arguments.items() <= call.details.items())
         yield from source.findings(hits, partial(finding, limit), "called here")
@@ -95,9 +94,9 @@ def limit_finding(
     message: str,
     environment: Environment,
     target: Target,
-    evidence: Mapping[str, Any],
-    advice: Iterable[str | None],
+    advice: str | None = None,
     doubt: str | None = None,
+    **evidence: Any,
 ) -> Finding:
     """`doubt` is a reason why the real program might not meet this limit."""
     build = judged_build(target)
@@ -109,7 +108,7 @@ def limit_finding(
     if limit.rare or limit.effect == "cpu_fallback":
         severity = "note"
     confidence: Confidence = "suspected" if doubt else "observed" if limit.permanent else "derived"
-    fixes = [Fix("advice", text) for text in advice if text]
+    fixes = list(as_fixes([advice or limit.advice]))
     if first := _first_release_without(limit, build.minor, target.macos):
         fixes.append(mps_release_fix(environment, target, first, "lifts this limit"))
     if limit.macos_below:

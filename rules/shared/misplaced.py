@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 
 from torchdoctor.facts import Finding, Incident, Trace, seen
-from torchdoctor.facts.lines import located, moved, used
+from torchdoctor.facts.lines import moved, used
 
-from .findings import distinct, observed_error, unless_caught
+from .findings import distinct, observed_error, raised
 
 
 def misplaced(rule: str, trace: Trace) -> Iterator[Finding]:
+    """Arguments that must stay on the CPU, and modules that a wrapper wants elsewhere."""
     words: dict[type[Incident], tuple[str, str]] = {
         seen.MustBeCpu: (
             "'{argument}' of {call} must be on the CPU, and is on {found}.",
@@ -27,9 +28,9 @@ def misplaced(rule: str, trace: Trace) -> Iterator[Finding]:
     for incident in distinct(trace.saw(*words)):
         message, advice = words[type(incident)]
         finding = observed_error(rule, message.format_map(incident.evidence), incident, advice)
-        finding = unless_caught(finding, incident.site, "RuntimeError")
-        yield located(
+        yield raised(
             finding,
+            "RuntimeError",
             used(incident.site, "needed here"),
             moved(incident.made, "put on its device here"),
         )

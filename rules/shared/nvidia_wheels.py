@@ -15,6 +15,7 @@ _LOADED_LATE = ("cudnn",)  # the others are linked when torch is imported
 
 
 def nvidia_findings(environment: Environment, target: Target) -> Iterator[Finding]:
+    """None is an error, until torch fails to import or to run a kernel."""
     wheels = [package for name, package in environment.packages.items() if library_of(name)]
     pins = pinned_by_torch(environment)
     yield from _mixed(wheels, pins, environment, target)

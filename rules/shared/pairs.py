@@ -18,6 +18,7 @@ from .usage import is_another_torch, is_beside_the_point, judged_versions, unles
 
 
 def matching_pairs(environment: Environment, target: Target) -> list[Pair]:
+    """The rows that hold for these versions, on this system and device."""
     versions = judged_versions(environment, target)
     return [
         pair for pair in pairs() if pair.matches(versions) and _applies(pair, environment, target)
@@ -95,6 +96,7 @@ def pair_finding(
 
 
 def pair_fixes(pair: Pair, environment: Environment, target: Target) -> Iterator[Fix]:
+    """The row's cures, the best first."""
     if pair.replace:
         remove, install = pair.replace["remove"], pair.replace["install"]
         yield replace_fix(

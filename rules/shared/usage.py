@@ -9,6 +9,7 @@ from torchdoctor.facts import Environment, Finding, Target, Trace
 
 
 def judged_versions(environment: Environment, target: Target) -> dict[str, Version]:
+    """With Python's, and the target's torch in place of the installed one."""
     versions = {name: package.version for name, package in environment.packages.items()}
     if environment.interpreter.version:
         versions["python"] = environment.interpreter.version
@@ -18,11 +19,12 @@ def judged_versions(environment: Environment, target: Target) -> dict[str, Versi
 
 
 def is_another_torch(environment: Environment, target: Target) -> bool:
+    """Whether the judged release is not the installed one."""
     installed = environment.torch
     return bool(target.torch and (installed is None or installed.release != target.torch.release))
 
 
-def is_unused(name: str, environment: Environment, trace: Trace | None) -> bool:
+def _is_unused(name: str, environment: Environment, trace: Trace | None) -> bool:
     package = environment.packages.get(name)
     if package is None or trace is None or trace.imported is None:
         return False
@@ -34,14 +36,14 @@ def is_beside_the_point(
 ) -> bool:
     """A package that is never imported, against a torch that is not installed."""
     imagined = "torch" in packages and is_another_torch(environment, target)
-    return imagined and is_unused(packages[0], environment, trace)
+    return imagined and _is_unused(packages[0], environment, trace)
 
 
 def unless_unused(
     finding: Finding, environment: Environment, trace: Trace | None, *names: str
 ) -> Finding:
     """A note, where the rehearsal imported none of these packages."""
-    if not all(is_unused(name, environment, trace) for name in names):
+    if not all(_is_unused(name, environment, trace) for name in names):
         return finding
     message = f"{finding.message} The rehearsal never imported {names[0]}."
     return replace(finding, severity="note", message=message)

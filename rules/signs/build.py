@@ -7,9 +7,7 @@ from dataclasses import replace
 from packaging.version import Version
 
 from torchdoctor.advice.commands import install_fix
-from torchdoctor.advice.general import (
-    FOLLOW_AN_INPUT,
-)
+from torchdoctor.advice.general import FOLLOW_AN_INPUT
 from torchdoctor.facts import Finding
 from torchdoctor.facts.sign import LogContext, Signs
 from torchdoctor.rules.build.cuda_not_built import ON_A_MAC, USE_MPS
@@ -42,12 +40,10 @@ def _no_torch(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
 
 SIGNS.means(
     r"(?:No matching distribution found for|satisfies the requirement) torch(?![\w-])",
-    cause(
-        "torch-missing",
-        "The index has no such torch for this Python and platform.",
-        "Use a 64-bit Python that this release has wheels for. On a Mac it must be an arm64 one",
-        "For a +cu build, add --extra-index-url with PyTorch's index for that CUDA",
-    ),
+    "torch-missing",
+    "The index has no such torch for this Python and platform.",
+    "Use a 64-bit Python that this release has wheels for. On a Mac it must be an arm64 one",
+    "For a +cu build, add --extra-index-url with PyTorch's index for that CUDA",
 )
 
 

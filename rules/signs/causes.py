@@ -4,9 +4,9 @@ from dataclasses import replace
 from typing import Any
 
 from torchdoctor.facts import Finding, Fix, Incident, Rule, Target, Trace
+from torchdoctor.facts.finding import as_fixes
 from torchdoctor.facts.rule import answers
 from torchdoctor.facts.sign import LogContext
-from torchdoctor.rules.shared.findings import as_fixes
 
 
 def cause(rule: str, message: str, *fixes: Fix | str, packages: tuple[str, ...] = ()) -> Finding:

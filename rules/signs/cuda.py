@@ -4,9 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from torchdoctor.advice.general import (
-    FLOAT16_BEFORE_AMPERE,
-)
+from torchdoctor.advice.general import FLOAT16_BEFORE_AMPERE
 from torchdoctor.facts import Finding, Fix
 from torchdoctor.facts.sign import LogContext, Signs
 from torchdoctor.knowledge import arches
@@ -75,7 +73,7 @@ def _no_kernel_image(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
         yield _no_kernels(case).doubted() if extension else _no_kernels(case)
 
 
-SIGNS.means(
+SIGNS.suggests(
     r"device kernel image is invalid",
     guess(
         "driver-too-old",

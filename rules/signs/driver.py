@@ -101,11 +101,9 @@ def _no_such_gpu(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
 
 SIGNS.means(
     r"Error 802|system not yet initialized",
-    cause(
-        "device-ordinal",
-        "The GPUs are joined by NVSwitch, and its fabric manager is not running.",
-        "Install nvidia-fabricmanager of the driver's version, and start its service",
-    ),
+    "device-ordinal",
+    "The GPUs are joined by NVSwitch, and its fabric manager is not running.",
+    "Install nvidia-fabricmanager of the driver's version, and start its service",
     loud=True,
     leads_to=_NO_CUDA,
 )
@@ -119,7 +117,9 @@ def _unknown(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
 
 SIGNS.means(
     r"(?:is|are|is/are) busy or unavailable",
-    cause("device-ordinal", "The GPU is there, and cannot be opened.", SEE_HOLDER),
+    "device-ordinal",
+    "The GPU is there, and cannot be opened.",
+    SEE_HOLDER,
 )
 
 

@@ -4,9 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from torchdoctor.advice.commands import install_fix
-from torchdoctor.advice.general import (
-    FOLLOW_AN_INPUT,
-)
+from torchdoctor.advice.general import FOLLOW_AN_INPUT
 from torchdoctor.advice.torch_builds import cuda_build_fix, serving_builds
 from torchdoctor.facts import Finding, Fix, Import, Platform
 from torchdoctor.facts.sign import LogContext

@@ -7,11 +7,7 @@ from dataclasses import replace
 from packaging.version import Version
 
 from torchdoctor.advice.commands import install_fix
-from torchdoctor.advice.general import (
-    FLOAT16_BEFORE_AMPERE,
-    MORE_ATTENTION,
-    ON_THE_CPU,
-)
+from torchdoctor.advice.general import FLOAT16_BEFORE_AMPERE, MORE_ATTENTION, ON_THE_CPU
 from torchdoctor.facts import Finding, Fix, seen
 from torchdoctor.facts.sign import LogContext, Signs
 from torchdoctor.knowledge import kernels
@@ -78,69 +74,63 @@ SIGNS.means(
     r"|does not support bfloat16|setup doesn't support bf16|bfloat16 is only supported on GPUs"
     r"|Feature '\S{0,30}bf16' requires|bf16 mixed precision requires"
     r"|bf16 is only supported on A100",
-    cause(_DTYPE, "This device has no bfloat16.", FLOAT16_BEFORE_AMPERE),
+    _DTYPE,
+    "This device has no bfloat16.",
+    FLOAT16_BEFORE_AMPERE,
 )
 SIGNS.means(
     r"value cannot be converted to type (?:at|c10)::Half without overflow",
-    cause(
-        _DTYPE,
-        "A constant is larger than float16 can hold.",
-        "Take it from the dtype: torch.finfo(x.dtype).min in place of -1e9",
-    ),
+    _DTYPE,
+    "A constant is larger than float16 can hold.",
+    "Take it from the dtype: torch.finfo(x.dtype).min in place of -1e9",
 )
 SIGNS.means(
     r"fp8e4nv.{0,40}not supported|scaled_?mm is only supported on|FP8.{0,60}compute capability",
-    cause(_DTYPE, "This GPU has no float8, which needs sm_89.", "Use bfloat16 or float16 weights"),
+    _DTYPE,
+    "This GPU has no float8, which needs sm_89.",
+    "Use bfloat16 or float16 weights",
 )
 SIGNS.means(
     r"FlashAttention only supports? fp16 and bf16|Unsupported dtype (?:Half|BFloat16)"
     r"|Got unsupported ScalarType (?:BFloat16|Float8)|Low precision dtypes not supported"
     r"|cuFFT doesn't support (?:signals of half|tensor of type)"
     r"|do not support efficient float16 computation",
-    cause(
-        _DTYPE, "This step does not take the tensor's dtype.", "Cast it to one that the step takes"
-    ),
+    _DTYPE,
+    "This step does not take the tensor's dtype.",
+    "Cast it to one that the step takes",
 )
 SIGNS.means(
     r"FlashAttention only supports (?:Ampere|Turing)|No available kernel\. +Aborting"
     r"|No viable backend for scaled|Expected is_?sm(?:80|90).{0,30}to be true"
     r"|No operator found for memory_?efficient",
-    cause(
-        "op-limit",
-        "No attention back end that is left on can run this on this GPU, with these arguments.",
-        MORE_ATTENTION,
-        'With Hugging Face, pass attn_implementation="sdpa" or "eager"',
-    ),
+    "op-limit",
+    "No attention back end that is left on can run this on this GPU, with these arguments.",
+    MORE_ATTENTION,
+    'With Hugging Face, pass attn_implementation="sdpa" or "eager"',
 )
 SIGNS.means(
     r"too old to be supported by the triton|Triton only supports devices of CUDA Capability"
     r"|Windows not yet supported for torch\.compile",
-    cause(
-        "op-unsupported",
-        "torch.compile cannot compile for this machine.",
-        Fix("env", "Do without it", env={"TORCHDYNAMO_DISABLE": "1"}),
-    ),
+    "op-unsupported",
+    "torch.compile cannot compile for this machine.",
+    Fix("env", "Do without it", env={"TORCHDYNAMO_DISABLE": "1"}),
 )
 SIGNS.means(
     r"cudnn RNN backward can only be called in training"
     r"|Double backwards is not supported for CuDNN",
-    cause(
-        "op-limit",
-        "cuDNN's RNN has a backward pass only in training mode, and no second one.",
-        "Put the RNN in train() mode, or run it under torch.backends.cudnn.flags(enabled=False)",
-    ),
+    "op-limit",
+    "cuDNN's RNN has a backward pass only in training mode, and no second one.",
+    "Put the RNN in train() mode, or run it under torch.backends.cudnn.flags(enabled=False)",
 )
 SIGNS.means(
     r"does not have a deterministic implementation, but you set(?!.{0,80}warn_?only=True\)'\.)"
     r"|not deterministic because it uses CuBLAS",
-    cause(
-        "op-limit",
-        "On this device the op has no deterministic kernel, and the program demands one.",
-        "Pass warn_only=True to torch.use_deterministic_algorithms",
-        Fix("env", "For cuBLAS, fix its workspace", env={"CUBLAS_WORKSPACE_CONFIG": ":4096:8"}),
-    ),
+    "op-limit",
+    "On this device the op has no deterministic kernel, and the program demands one.",
+    "Pass warn_only=True to torch.use_deterministic_algorithms",
+    Fix("env", "For cuBLAS, fix its workspace", env={"CUBLAS_WORKSPACE_CONFIG": ":4096:8"}),
 )
-SIGNS.means(
+SIGNS.suggests(
     r"NOT_?SUPPORTED\. This error may appear if you passed in a non-contiguous"
     r"|CUDA error: invalid configuration argument|canUse32BitIndexMath|must fit into 32-bit index"
     r"|only supports output tensors with less than INT_?MAX|out of resource: shared memory",
@@ -154,20 +144,16 @@ SIGNS.means(
     r"Unexpected floating ScalarType in at::autocast"
     r"|unsupported autocast device_?type|(?:fp16|float16) mixed precision requires a GPU \(not"
     r"|AutocastCPU only support|unsupported scalarType",
-    cause(
-        "autocast-unsupported",
-        "This torch has no autocast for this device and dtype.",
-        "Enter contextlib.nullcontext() in place of autocast on this device",
-    ),
+    "autocast-unsupported",
+    "This torch has no autocast for this device and dtype.",
+    "Enter contextlib.nullcontext() in place of autocast on this device",
 )
 SIGNS.means(
     r"In \w+ autocast, but the target dtype is not supported"
     r"|User provided device_?type of 'cuda', but CUDA is not available",
-    cause(
-        "autocast-unsupported",
-        "Autocast has switched itself off, as the device or the dtype is not there.",
-        "Give it the device that the model is on, and a dtype that this device takes",
-    ),
+    "autocast-unsupported",
+    "Autocast has switched itself off, as the device or the dtype is not there.",
+    "Give it the device that the model is on, and a dtype that this device takes",
 )
 
 

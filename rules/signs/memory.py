@@ -66,19 +66,19 @@ def _on_the_device(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
 SIGNS.means(
     r"DefaultCPUAllocator: (?:can't allocate|not enough) memory|oom[-_ ]kill|OOMKilled"
     r"|paging file is too small|WinError 1455",
-    cause(ID, "The host ran out of memory.", _ON_THE_HOST),
+    ID,
+    "The host ran out of memory.",
+    _ON_THE_HOST,
 )
 SIGNS.means(
     r"(?:out of|insufficient) shared memory|unable to write to file </torch_"
     r"|unable to allocate shared memory|killed by signal: Bus error",
-    cause(
-        ID,
-        "Workers pass their batches through shared memory, which is full.",
-        "Enlarge /dev/shm: in Docker, run with --shm-size 8g or --ipc host",
-        "Use fewer DataLoader workers",
-    ),
+    ID,
+    "Workers pass their batches through shared memory, which is full.",
+    "Enlarge /dev/shm: in Docker, run with --shm-size 8g or --ipc host",
+    "Use fewer DataLoader workers",
 )
-SIGNS.means(
+SIGNS.suggests(
     r"killed by signal: Killed|exitcode ?: -9\b|signal SIGKILL|Signals\.SIGKILL"
     r"|(?:^|\d )Killed(?:$|: 9| +python)|zsh: killed",
     KILLED,

@@ -6,9 +6,7 @@ from dataclasses import replace
 
 from packaging.version import Version
 
-from torchdoctor.advice.general import (
-    ON_THE_CPU,
-)
+from torchdoctor.advice.general import ON_THE_CPU
 from torchdoctor.facts import Finding, Fix, TorchBuild
 from torchdoctor.facts.sign import LogContext, Signs
 from torchdoctor.knowledge import mps_limits, mps_ops
@@ -70,7 +68,7 @@ def _limit(case: LogContext, rows: list[Limit]) -> Iterator[Finding]:
         if row.instead
         else "Do this part on the CPU, and move only its real-valued result to the device"
     )
-    found = limit_finding(row, f"{row.message}.", case.environment, target, {}, [advice])
+    found = limit_finding(row, f"{row.message}.", case.environment, target, advice)
     # Where macOS is the limit, the torch that lifts it only demands the newer macOS.
     fixes: list[Fix | str] = [fix for fix in found.fixes if not (row.macos_below and fix.command)]
     if not row.macos_below and (later := rows[-1].macos_below) and not row.dtypes:

@@ -64,11 +64,9 @@ def _does_not_load(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
 
 SIGNS.means(
     r"multiple CuPy packages are installed|Failed to create CUDAExecutionProvider",
-    cause(
-        "cuda-library-mismatch",
-        "CuPy or ONNX Runtime is there in a build for another CUDA, or in several.",
-        "Uninstall every build of it, and install the one for the CUDA that torch uses",
-    ),
+    "cuda-library-mismatch",
+    "CuPy or ONNX Runtime is there in a build for another CUDA, or in several.",
+    "Uninstall every build of it, and install the one for the CUDA that torch uses",
     loud=True,
 )
 

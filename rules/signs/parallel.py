@@ -54,21 +54,17 @@ def _unused(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
 
 SIGNS.means(
     r"has parameters that were not used in producing the loss",
-    cause(
-        "ddp-unused-parameters",
-        "DDP waits for a gradient of every parameter, and some got none.",
-        'Freeze what is not used, or pass strategy="ddp_find_unused_parameters_true"',
-    ),
+    "ddp-unused-parameters",
+    "DDP waits for a gradient of every parameter, and some got none.",
+    'Freeze what is not used, or pass strategy="ddp_find_unused_parameters_true"',
 )
 SIGNS.means(
     r"Expected to mark a variable ready only once",
-    cause(
-        "ddp-unused-parameters",
-        "DDP met a parameter's gradient twice, as it does where its search for unused parameters "
-        "meets gradient checkpointing.",
-        "Checkpoint with use_reentrant=False",
-        "Pass find_unused_parameters=False, or static_graph=True",
-    ),
+    "ddp-unused-parameters",
+    "DDP met a parameter's gradient twice, as it does where its search for unused parameters "
+    "meets gradient checkpointing.",
+    "Checkpoint with use_reentrant=False",
+    "Pass find_unused_parameters=False, or static_graph=True",
 )
 
 
@@ -159,15 +155,13 @@ SIGNS.means(
     r"|appears not to match (?:sizes|strides) of the same param"
     r"|Detected mismatch between collectives|Mismatched NCCL version|NCCL version mismatch"
     r"|Message truncated ?: received \d+ bytes instead|op\.preamble\.length <= op\.nbytes",
-    cause(
-        "node-drift",
-        "The ranks differ: in their model, in what they send, or in their NCCL.",
-        _SAME_EVERYWHERE,
-        Fix(
-            "command",
-            "Compare the nodes, by starting this once for each rank",
-            "torchdoctor cluster",
-        ),
+    "node-drift",
+    "The ranks differ: in their model, in what they send, or in their NCCL.",
+    _SAME_EVERYWHERE,
+    Fix(
+        "command",
+        "Compare the nodes, by starting this once for each rank",
+        "torchdoctor cluster",
     ),
 )
 

@@ -101,24 +101,20 @@ def _mismatch(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
 SIGNS.means(
     r"GPU available but not used|MPS available but not used"
     r"|GPU available: True(?: \(\w+\))?, used: False",
-    cause(
-        "target-unused",
-        "The machine has a GPU, and the program runs on the CPU.",
-        'Choose the GPU with the program\'s own flag. In Lightning that is accelerator="auto"',
-    ),
+    "target-unused",
+    "The machine has a GPU, and the program runs on the CPU.",
+    'Choose the GPU with the program\'s own flag. In Lightning that is accelerator="auto"',
     loud=True,
 )
 SIGNS.means(
     r"Expected a cuda device, but got|invalid type: 'torch\.mps\."
     r"|restore data location of .{0,60}tagged with mps",
-    cause(
-        "device-hardcoded",
-        "The code takes one kind of device for granted, and has another.",
-        "Call torch.cuda only for a CUDA device, and write x.to(device, dtype) in place of "
-        "x.type(name)",
-    ),
+    "device-hardcoded",
+    "The code takes one kind of device for granted, and has another.",
+    "Call torch.cuda only for a CUDA device, and write x.to(device, dtype) in place of "
+    "x.type(name)",
 )
-SIGNS.means(
+SIGNS.suggests(
     r"Mismatched Tensor types in NNPack",
     guess(
         _ID,

@@ -85,50 +85,44 @@ def _unresolvable(case: LogContext, found: re.Match[str]) -> Iterator[Finding]:
 
 SIGNS.means(
     r"quantization requires the latest version of bitsandbytes",
-    cause(_BAD, "transformers finds no bitsandbytes that it can use.", "Upgrade bitsandbytes"),
+    _BAD,
+    "transformers finds no bitsandbytes that it can use.",
+    "Upgrade bitsandbytes",
 )
 SIGNS.means(
     r"Weights only load failed|WeightsUnpickler error",
-    cause(
-        _BAD,
-        "From torch 2.6 on, torch.load refuses a checkpoint that holds more than tensors.",
-        "Allow its classes with torch.serialization.add_safe_globals, or upgrade the library "
-        "that loads it",
-        Fix(
-            "env",
-            "Only if you trust the file, which can then run any code",
-            env={"TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD": "1"},
-        ),
+    _BAD,
+    "From torch 2.6 on, torch.load refuses a checkpoint that holds more than tensors.",
+    "Allow its classes with torch.serialization.add_safe_globals, or upgrade the library "
+    "that loads it",
+    Fix(
+        "env",
+        "Only if you trust the file, which can then run any code",
+        env={"TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD": "1"},
     ),
 )
 SIGNS.means(
     r"Transformers does not recognize this architecture|did not match any variant of untagged enum"
     r"|rope_?scaling must be a dictionary with",
-    cause(
-        _BAD, "The model was saved by a newer transformers than this one.", "Upgrade transformers"
-    ),
+    _BAD,
+    "The model was saved by a newer transformers than this one.",
+    "Upgrade transformers",
 )
 SIGNS.means(
     r"Descriptors cannot (?:not )?be created directly|incompatible Protobuf Gencode",
-    cause(
-        _BAD,
-        "A library's generated code is for another protobuf.",
-        "Upgrade that library, or install the protobuf that the message names",
-    ),
+    _BAD,
+    "A library's generated code is for another protobuf.",
+    "Upgrade that library, or install the protobuf that the message names",
 )
 SIGNS.means(
     r"Keras 3, but this is not yet supported in Transformers",
-    cause(
-        _BAD,
-        "transformers finds Keras 3, which it cannot use.",
-        Fix("env", "Have it leave TensorFlow alone", env={"USE_TF": "0"}),
-    ),
+    _BAD,
+    "transformers finds Keras 3, which it cannot use.",
+    Fix("env", "Have it leave TensorFlow alone", env={"USE_TF": "0"}),
 )
 SIGNS.means(
     r"Dataset scripts are no longer supported",
-    cause(
-        _BAD,
-        "datasets 4 runs no loading scripts.",
-        "Install datasets<4, or use a copy of the data set in Parquet",
-    ),
+    _BAD,
+    "datasets 4 runs no loading scripts.",
+    "Install datasets<4, or use a copy of the data set in Parquet",
 )

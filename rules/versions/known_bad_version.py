@@ -8,7 +8,7 @@ from torchdoctor.rules.shared.pairs import pair_findings
 ID = "known-bad-version"
 
 
-def check(
+def _check(
     environment: Environment, target: Target, trace: Trace | None = None
 ) -> Iterator[Finding | Skipped]:
     yield from pair_findings(ID, environment, target, trace)
@@ -26,7 +26,7 @@ RULE = Rule(
     "pairs that the table lacks.",
     before="transformers==4.42.3   # its Trainer picks the CPU on a Mac",
     after="transformers>=4.43",
-    check=check,
+    check=_check,
     weighing=Weighing(stands_beside_others=True),
     language="text",
 )

@@ -40,7 +40,7 @@ _ENFORCED = {
 }
 
 
-def check(
+def _check(
     environment: Environment, target: Target, trace: Trace | None = None
 ) -> Iterator[Finding | Skipped]:
     versions = judged_versions(environment, target)
@@ -195,6 +195,6 @@ RULE = Rule(
     "torch, the packages that build on it, and their dependencies are examined.",
     before="transformers==4.42.3\nnumpy==2.1.0",
     after="transformers==4.42.3\nnumpy<2",
-    check=check,
+    check=_check,
     language="text",
 )

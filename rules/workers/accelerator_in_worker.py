@@ -1,8 +1,6 @@
 from collections.abc import Iterator
 
-from torchdoctor.advice.general import (
-    NO_WORKERS,
-)
+from torchdoctor.advice.general import NO_WORKERS
 from torchdoctor.facts import Finding, Rule, Target, Trace, seen
 from torchdoctor.facts.lines import located, moved, used
 from torchdoctor.knowledge.backends import ACCELERATORS
@@ -16,7 +14,7 @@ _MESSAGES = {
 }
 
 
-def check(target: Target, trace: Trace) -> Iterator[Finding]:
+def _check(target: Target, trace: Trace) -> Iterator[Finding]:
     incidents = trace.saw(seen.WorkerDevice)
     # What a worker does with a data set that is on the device follows from that.
     incidents = [incident for incident in incidents if incident.how == "sent"] or incidents
@@ -40,7 +38,7 @@ RULE = Rule(
     "worker may use CUDA, and is not flagged.",
     before="def __getitem__(self, index):\n    return self.rows[index].to(device)",
     after="def __getitem__(self, index):\n    return self.rows[index]",
-    check=check,
+    check=_check,
     devices=ACCELERATORS,
     needs_command=True,
 )

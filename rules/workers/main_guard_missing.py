@@ -1,9 +1,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from torchdoctor.advice.general import (
-    NO_WORKERS,
-)
+from torchdoctor.advice.general import NO_WORKERS
 from torchdoctor.facts import Environment, Finding, Frame, Rule, Site, Trace, seen
 from torchdoctor.facts.finding import worst_first
 from torchdoctor.facts.lines import located, made, used
@@ -14,7 +12,7 @@ from torchdoctor.rules.shared.spawning import spawned
 ID = "main-guard-missing"
 
 
-def check(trace: Trace) -> Iterator[Finding]:
+def _check(trace: Trace) -> Iterator[Finding]:
     for incident in trace.saw(seen.MainGuard)[:1]:  # one guard cures every such line
         yield located(
             replace(unguarded(), evidence=incident.evidence),
@@ -24,7 +22,7 @@ def check(trace: Trace) -> Iterator[Finding]:
         )
 
 
-def check_source(environment: Environment, source: Scanned) -> list[Finding]:
+def _check_source(environment: Environment, source: Scanned) -> list[Finding]:
     starts = (replace(s, origin=s.details["top"]) for s in spawned(environment, source, "start"))
     found = source.findings(starts, lambda s: unguarded(starts=s.subject), "they start here")
     return list(worst_first(found)[:1])
@@ -50,8 +48,8 @@ RULE = Rule(
     before="for batch in DataLoader(data, num_workers=2):\n    ...",
     after='if __name__ == "__main__":\n    for batch in DataLoader(data, '
     "num_workers=2):\n        ...",
-    check=check,
-    check_source=check_source,
+    check=_check,
+    check_source=_check_source,
     patcher="torchdoctor.rules.patches.workers:add_main_guard",
     needs_command=True,
 )

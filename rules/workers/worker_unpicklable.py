@@ -1,9 +1,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from torchdoctor.advice.general import (
-    NO_WORKERS,
-)
+from torchdoctor.advice.general import NO_WORKERS
 from torchdoctor.facts import Environment, Finding, Rule, Trace, seen
 from torchdoctor.facts.lines import located, made, used
 from torchdoctor.facts.scanned import Scanned
@@ -23,7 +21,7 @@ _CURES = {
 }
 
 
-def check(trace: Trace) -> Iterator[Finding]:
+def _check(trace: Trace) -> Iterator[Finding]:
     for incident in distinct(trace.saw(seen.Unpicklable), by_cause=True):
         verb = "pickled" if incident.way == "dumps" else "unpickled"
         claim = f"{incident.path} ({incident.what}) cannot be {verb}: {incident.error}"
@@ -34,7 +32,7 @@ def check(trace: Trace) -> Iterator[Finding]:
         )
 
 
-def check_source(environment: Environment, source: Scanned) -> Iterator[Finding]:
+def _check_source(environment: Environment, source: Scanned) -> Iterator[Finding]:
     def finding(found: Sighting) -> Finding:
         to, path = found.details["to"], found.details["argument"]
         claim = f"{to}'s {path} holds {found.subject}, which cannot be sent."
@@ -67,8 +65,8 @@ RULE = Rule(
     "attribute that fails is named.",
     before="DataLoader(data, num_workers=2, collate_fn=lambda batch: pad(batch, 64))",
     after="DataLoader(data, num_workers=2, collate_fn=partial(pad, length=64))",
-    check=check,
-    check_source=check_source,
+    check=_check,
+    check_source=_check_source,
     patcher="torchdoctor.rules.patches.workers:hoist_lambda",
     needs_command=True,
 )

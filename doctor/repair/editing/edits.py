@@ -26,6 +26,7 @@ class Overlap(ValueError):
 
 
 def patch(title: str, *groups: Iterable[Edit]) -> Patch:
+    """Of several runs of edits, which may be empty."""
     return Patch(title, tuple(edit for group in groups for edit in group))
 
 
@@ -56,6 +57,7 @@ def edited(text: str, edits: Iterable[Edit]) -> tuple[str, list[int]]:
 
 
 def unified_diff(name: str, before: str, after: str) -> str:
+    """As `git apply` and `patch -p1` take it."""
     name = name.lstrip("/")
     tab = "\t" * (" " in name)  # as git writes it, or patch stops at the space
     lines = difflib.unified_diff(

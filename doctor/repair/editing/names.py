@@ -66,14 +66,17 @@ def start_of(source: Source, statement: cst.CSTNode) -> int:
 
 
 def top_statement(source: Source, node: cst.CSTNode) -> cst.CSTNode:
+    """The statement of the module's body that holds this node."""
     return [node, *source.ancestors(node)][-2]
 
 
 def is_free(source: Source, name: str) -> bool:
+    """Whether the file has no such name anywhere."""
     return all(node.value != name for node in source.walk(source.module, cst.Name))
 
 
 def scope_of(source: Source, node: cst.CSTNode) -> cst.CSTNode:
+    """The function, class or lambda around it, or else the module."""
     return next((n for n in source.ancestors(node) if isinstance(n, _SCOPES)), source.module)
 
 

@@ -117,13 +117,16 @@ def callee(call: cst.Call) -> str:
 
 
 def receiver(call: cst.Call) -> cst.BaseExpression | None:
+    """x for x.to(...)."""
     return call.func.value if isinstance(call.func, cst.Attribute) else None
 
 
 def keyword(call: cst.Call, name: str) -> cst.Arg | None:
+    """The argument that is passed under this name."""
     return next((arg for arg in call.args if arg.keyword and arg.keyword.value == name), None)
 
 
 def string_in(node: cst.CSTNode | None) -> str | None:
+    """The value of a plain string literal."""
     value = node.evaluated_value if isinstance(node, cst.SimpleString) else None
     return value if isinstance(value, str) else None

@@ -143,6 +143,7 @@ class Contents:
 
 
 def parse(source: bytes) -> ast.Module | None:
+    """None where it is no Python that this one can read."""
     try:
         with _PARSING, warnings.catch_warnings():
             warnings.simplefilter("ignore")  # old code is full of invalid escapes

@@ -25,6 +25,7 @@ class Need(NamedTuple):
 
 
 def need_in(error: str) -> Need | None:
+    """The module or name that this error says is missing."""
     found = next(filter(None, (re.search(message, error) for message in _MESSAGES)), None)
     return Need(**found.groupdict()) if found else None
 
@@ -42,6 +43,7 @@ def fellows_of(need: Need, importer: Package, path: Iterable[str]) -> set[Need]:
 
 
 def installed_contents(package: Package, path: Iterable[str]) -> Contents:
+    """The package's files on this sys.path."""
     files = _files(package, path)
     return Contents(files, lambda name: files[name].read_bytes())
 

@@ -9,6 +9,7 @@ from packaging.requirements import Requirement
 
 from ...advice.commands import steps_for
 from ...facts import Environment, Finding, Package
+from ...facts.wording import listed
 from ...knowledge.companions import COMPANIONS
 from ...knowledge.packages import release_of
 from ...knowledge.pins import pins_of
@@ -45,14 +46,14 @@ def prove(
         for finding in new_errors(_judged(resolution, after, outcome, before))
     ]
     if faults:
-        return False, f"{start}, but {_some(faults, '; ')}."
+        return False, f"{start}, but {listed(faults, _MOST_NAMED, '; ')}."
     named = {move.package for move in outcome.moves if move.after and move.after[0].isdigit()}
     further = [
         f"{name} {package.version}"
         for name, package in sorted(after.items())
         if name not in named and _moved(package, before.packages)
     ]
-    also = f" It would bring {_some(further, ', ')}." if further else ""
+    also = f" It would bring {listed(further, _MOST_NAMED)}." if further else ""
     return True, f"{start}{' as planned' * bool(tools)}, and no declared pin breaks.{also}"
 
 
@@ -119,8 +120,3 @@ def _moved(package: Package, packages: Mapping[str, Package]) -> bool:
 def _meets(pin: Requirement, packages: Mapping[str, Package]) -> bool:
     package = packages.get(pin.name)
     return bool(package and pin.specifier.contains(package.version, prereleases=True))
-
-
-def _some(items: Sequence[str], separator: str) -> str:
-    left = len(items) - _MOST_NAMED
-    return separator.join(items[:_MOST_NAMED]) + f" and {left} more" * (left > 0)

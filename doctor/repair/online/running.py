@@ -76,6 +76,7 @@ class Runner:
 
 
 def pip_command(python: Interpreter) -> list[str]:
+    """The words that start that interpreter's pip."""
     return [python.executable, str(Path(__file__).with_name("lean_pip.py"))]
 
 

@@ -31,6 +31,7 @@ class Settings:
 
 
 def settings_for(package: str, python: Interpreter, runner: Runner) -> Settings:
+    """A project can tie this one package to an index of its own."""
     try:
         if python.installer == "poetry":
             return _of_poetry(package)

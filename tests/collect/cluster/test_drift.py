@@ -14,7 +14,7 @@ from torchdoctor.commands import cluster
 from torchdoctor.commands.request import Request
 from torchdoctor.facts import Probe
 from torchdoctor.facts.node import AllReduce, Node, ranks_of
-from torchdoctor.rules.parallel.node_drift import check
+from torchdoctor.rules.parallel.node_drift import RULE
 
 BUILD = cuda_build("2.8.0+cu128", "12.8", "80 90")
 PACKAGES = (package("einops", "0.8.0"), package("pip", "25.0"))
@@ -34,7 +34,7 @@ def job(**odd):
 
 
 def found(nodes):
-    return [(f.severity, f.evidence["differs"], f.evidence["ranks"]) for f in check(nodes)]
+    return [(f.severity, f.evidence["differs"], f.evidence["ranks"]) for f in RULE.check(nodes)]
 
 
 def test_like_ranks_are_silent():
@@ -84,7 +84,7 @@ def test_a_rank_with_no_gpu():
     ],
 )
 def test_an_all_reduce_that_goes_wrong(result, words):
-    [finding] = check(job(all_reduce=result))
+    [finding] = RULE.check(job(all_reduce=result))
     assert finding.severity == "error"
     assert words in finding.message
 
