@@ -19,7 +19,7 @@ def values(value, path=()):
 
 
 @each_release
-@pytest.mark.parametrize("name", ["snapshot.json", "gpu-snapshot.json"])
+@pytest.mark.parametrize("name", ["snapshot.json", "broken-snapshot.json", "gpu-snapshot.json"])
 def test_every_value_of_a_snapshot_survives_a_read(release, name):
     text = (release / "project" / name).read_text(encoding="utf-8")
     stored = values(json.loads(text)["environment"] | {"origin": "recorded", "source": name})
