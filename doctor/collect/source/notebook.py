@@ -13,7 +13,7 @@ _RUN_THEIR_BODY = ("time", "timeit", "capture", "prun")
 _TIMED = re.compile(r"(\s*)%time(?:it)?\s+(?!-)(.+)")
 _SETS_A_VARIABLE = re.compile(r"(\s*)%?(?:set_)?env\s+(\w+)[\s=]+(\S+)")
 _IPYTHON = re.compile(
-    r"(\s*)(?:[%!?]|[\w.,\s]+=\s*[%!]|\S+\?\s*$"
+    r"(\s*)(?:[%!?]|[\w.,\s]+=\s*[%!]|[^\s#]+\?\s*(?:#|$)"
     r"|(?:pip|conda|cd|ls|cat|mkdir|rm|cp|mv|env|run|load_ext|matplotlib)\s+[^=\s])"
 )
 
@@ -41,24 +41,19 @@ class Notebook:
             starts += [piece.line] * (opened if piece else 0)
             text += piece
         lines = [line.rstrip("\r") for line in text.split("\n")][: len(starts)]
-        first = next((line for line in lines if line.strip()), "")
+        # Colab puts a cell's title, as a comment, even above a cell magic.
+        first = next((line for line in lines if line.strip()[:1] not in ("", "#")), "")
         magic = re.match(r"\s*%%(\w+)", first)
         if magic and magic[1] not in _RUN_THEIR_BODY:
             return
         try:
-            tree = _parse(_dedented(lines))
+            tree = _parse([line.removeprefix(_margin(first)) for line in lines])
         except SyntaxError as error:
             self.problems.append(f"cell {number}, line {error.lineno}: {error.msg}")
             return
         self.tree.body += ast.increment_lineno(tree, len(self.code)).body
         self.code += lines
         self.places += [CellLine(start, number, at) for at, start in enumerate(starts, 1)]
-
-
-def _dedented(lines: list[str]) -> list[str]:
-    """By the margin of the first line of code, wherever the comments stand."""
-    first = next((line for line in lines if line.strip()[:1] not in ("", "#")), "")
-    return [line.removeprefix(first.removesuffix(first.lstrip())) for line in lines]
 
 
 def _parse(lines: list[str]) -> ast.Module:
@@ -83,7 +78,11 @@ def _as_python(magic: str) -> str:
         return timed[1] + timed[2]
     if setting := _SETS_A_VARIABLE.match(magic):
         return f"{setting[1]}os.environ[{setting[2]!r}] = {setting[3]!r}"
-    return magic.removesuffix(magic.lstrip()) + "pass"
+    return _margin(magic) + "pass"
+
+
+def _margin(line: str) -> str:
+    return line.removesuffix(line.lstrip())
 
 
 def _load(text: str) -> Any:

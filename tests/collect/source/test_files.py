@@ -194,6 +194,8 @@ def test_a_guard_is_decided_as_python_would_on_a_mac(tmp_path_factory, test, for
         ("%set_env PYTORCH_ENABLE_MPS_FALLBACK 1", "note"),
         ("!export PYTORCH_ENABLE_MPS_FALLBACK=1", "error"),  # in a shell that then ends
         ("# a comment at the margin\n  a = 1\n  b = 2", "error"),
+        ("#@title Install\n%%bash\nfor part in a b; do echo $part; done", "error"),
+        ("torch.ones?  # its help", "error"),
         ("a = 1  # in C:\\\n!ls", "error"),
     ],
 )
