@@ -4,7 +4,6 @@ Each OpInfo sample is traced by itself on the virtual device, and judged as a re
 function counts as missing in a release only where every one of its samples needs a missing op.
 """
 
-import json
 import sys
 import tempfile
 import warnings
@@ -13,10 +12,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from tools.opinfo_sweep import request_on, trace_in
 from tools.wheels import write_table
-from torchdoctor.collect.processes.agent_run import AgentRun
-from torchdoctor.collect.processes.watch import Ending
-from torchdoctor.collect.rehearsal.traces import read_trace
 from torchdoctor.facts import OpUse, TorchBuild
 from torchdoctor.knowledge import mps_ops
 from torchdoctor.knowledge.torch_sources import MISSING
@@ -31,8 +28,8 @@ def traced_samples(path: Path) -> Iterator[tuple[list[str], list[OpUse]]]:
 
     torch: Any = sys.modules["torch"]
     names: dict[str, Any] = vars(traced)
-    target = {"kind": "mps", "index": 0, "gpus": [], "macos": None, "recast": traced.RECAST}
-    state = names["attach"](target, names["Events"](str(path)), names["ModuleWatch"]())
+    (path / "events").mkdir()
+    state = names["switched_on"](request_on("mps"), str(path))
     for entry in names["op_db"]:
         supported = entry.supported_dtypes("cpu")
         dtype = next((d for d in (torch.float32, torch.int64) if d in supported), None)
@@ -47,16 +44,14 @@ def traced_samples(path: Path) -> Iterator[tuple[list[str], list[OpUse]]]:
         for sample in samples[:: len(samples) // SAMPLES + 1]:
             if any(not tensor.numel() for tensor in names["tensors_in"](sample.input)):
                 continue  # an empty tensor takes a short cut
-            state.events.close()
-            path.write_text("")
-            state.events = state.recorder.events = names["Events"](str(path))
+            folder = Path(tempfile.mkdtemp(dir=path))
+            names["start_anew"](state, str(folder))
             state.events.enter("forward")
             try:
                 entry(sample.input, *sample.args, **sample.kwargs)
             except Exception:
                 continue
-            events = [*map(json.loads, path.read_text().splitlines()), {"event": "done"}]
-            trace = read_trace(AgentRun(events, Ending(0, ""), "", ""), torch.__version__)
+            trace = trace_in(folder, torch.__version__)
             yield calls, [op for op in trace.ops if not op.is_call and not op.is_sparse]
 
 
@@ -65,7 +60,7 @@ def main() -> None:
     builds = [TorchBuild(str(minor), installed=False) for minor in mps_ops.versions()]
     samples: dict[str, list[list[str]]] = defaultdict(list)  # by release, the first missing op
     with tempfile.TemporaryDirectory() as folder:
-        for calls, ops in traced_samples(Path(folder, "events")):
+        for calls, ops in traced_samples(Path(folder)):
             row = [
                 next((op.name for op in ops if status_on_mps(op, build) == MISSING), "")
                 for build in builds

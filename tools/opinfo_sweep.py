@@ -10,7 +10,9 @@ own trace gives.
 
 import argparse
 import ast
+import itertools
 import json
+import pickle
 import subprocess
 import sys
 import tempfile
@@ -21,12 +23,16 @@ from pathlib import Path
 from packaging.version import Version
 
 from tools.wheels import mac_wheels
-from torchdoctor.collect.processes.agent_run import AgentRun, Event
+from torchdoctor.agent.protocol.rehearsal import Rehearse
+from torchdoctor.agent.protocol.tasks import Stage
+from torchdoctor.collect.processes.agent_run import AgentRun
+from torchdoctor.collect.processes.events import EventReader
 from torchdoctor.collect.processes.watch import Ending
 from torchdoctor.collect.rehearsal.traces import read_trace
 from torchdoctor.engine.judge import Facts, judge
 from torchdoctor.engine.plugins import load_rules
 from torchdoctor.facts import Environment, Interpreter, Platform, Target, TorchBuild, Trace
+from torchdoctor.knowledge.backends import ACCELERATORS, backend_of
 
 COMMON_MPS = "torch/testing/_internal/common_mps.py"
 SAMPLES = 150
@@ -46,24 +52,33 @@ def sweep(kind: str, python: str = sys.executable, samples: int = SAMPLES) -> li
     ask = [python, "-c", "import torch; print(torch.__version__)"]
     version = subprocess.check_output(ask, text=True).strip()
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "events")
-        subprocess.run([python, str(script), str(path), kind, str(samples)], check=True, cwd=folder)
-        groups: list[list[Event]] = []
-        for event in map(json.loads, path.read_text().splitlines()):
-            if event["event"] == "entry":
-                groups.append([])
-            groups[-1].append(event)
-    return [_entry(events, version) for events in groups]
+        Path(folder, "events").mkdir()
+        Path(folder, "request").write_bytes(pickle.dumps(request_on(kind), protocol=4))
+        subprocess.run([python, str(script), folder, str(samples)], check=True, cwd=folder)
+        results = json.loads(Path(folder, "results").read_text())
+        return [
+            Entry(
+                result["name"],
+                trace_in(Path(folder, str(number)), version),
+                result.get("dtype"),
+                result.get("error"),
+                result.get("lost", 0),
+            )
+            for number, result in enumerate(results)
+        ]
 
 
-def _entry(events: list[Event], version: str) -> Entry:
-    started = next((i for i, e in enumerate(events) if e["event"] == "stage"), len(events))
-    run = AgentRun([*events[started:], {"event": "done"}], Ending(0, ""), "", "")
-    result = events[-1]
-    trace = read_trace(run, version)
-    return Entry(
-        events[0]["name"], trace, result.get("dtype"), result.get("error"), result.get("lost", 0)
-    )
+def request_on(kind: str) -> Rehearse:
+    """For a virtual device of this kind, with no release of torch in mind."""
+    spec = backend_of(kind).spec(Target(kind, kind, True, None))
+    return Rehearse(replace(spec, accelerators=ACCELERATORS), timeout=0)
+
+
+def trace_in(folder: Path, version: str) -> Trace:
+    """From the first forward pass on: what comes before only makes the samples."""
+    events = EventReader(folder / "events", {}).read()
+    started = list(itertools.dropwhile(lambda seen: seen.event != Stage("forward"), events))
+    return read_trace(AgentRun(started, Ending(0, ""), finished=True), version)
 
 
 def errors_on_mps(trace: Trace, release: str, backward: bool = False) -> list[str]:

@@ -6,6 +6,7 @@ It runs in the interpreter under test, so it imports the agent alone.
 from __future__ import annotations
 
 import itertools
+import json
 import os
 import sys
 import warnings
@@ -18,10 +19,9 @@ sys.path.insert(0, os.path.join(os.path.dirname(os.path.dirname(__file__)), "doc
 
 from agent.events import Events
 from agent.modules import ModuleWatch
-from agent.virtual.device import attach
+from agent.tasks import read_request
+from agent.virtual.device import switch_on
 from agent.virtual.tags import tensors_in
-
-RECAST = {"float64": "float32", "complex128": "complex64"}
 
 
 def trace_entry(entry: Any, state: Any, samples: int) -> dict[str, Any]:
@@ -47,19 +47,31 @@ def trace_entry(entry: Any, state: Any, samples: int) -> dict[str, Any]:
     return result
 
 
-def main(path: str, kind: str, samples: str) -> None:
+def switched_on(request: Any, folder: str) -> Any:
+    """The virtual device, writing to this folder's events."""
+    return switch_on(request, Events(folder), ModuleWatch())
+
+
+def start_anew(state: Any, folder: str) -> None:
+    """Forgets what has been seen, and writes to another folder."""
+    os.makedirs(os.path.join(folder, "events"))
+    state.events.close()
+    state.events = state.ledger._events = state.recorder.events = Events(folder)
+
+
+def main(folder: str, samples: str) -> None:
+    """Leaves a numbered folder of events for each entry, and a list of their results."""
     warnings.simplefilter("ignore")
-    target = {"kind": kind, "index": 0, "gpus": [], "macos": None}
-    target["recast"] = RECAST if kind == "mps" else {}
-    state = attach(target, Events(path), ModuleWatch())
-    for entry in op_db:
-        state.events = state.recorder.events = Events(path)  # forgets what it has seen
-        state.events.emit("entry", name=entry.name + entry.variant_test_name)
+    state, results = switched_on(read_request(folder), folder), []
+    for number, entry in enumerate(op_db):
+        start_anew(state, os.path.join(folder, str(number)))
         try:
-            state.events.emit("result", **trace_entry(entry, state, int(samples)))
+            result = trace_entry(entry, state, int(samples))
         except Exception as error:
-            state.events.emit("result", error=f"{type(error).__name__}: {error}"[:200])
-        state.events.close()
+            result = {"error": f"{type(error).__name__}: {error}"[:200]}
+        results.append({"name": entry.name + entry.variant_test_name, **result})
+    with open(os.path.join(folder, "results"), "w", encoding="utf-8") as file:
+        json.dump(results, file)
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ def _start() -> None:
         sys.modules[name] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(sys.modules[name])
     if __name__ == "__main__":  # and not a spawned worker, or a command's start-up
-        importlib.import_module(name + ".tasks").main(sys.argv[1])
+        importlib.import_module(name + ".tasks").main(*sys.argv[1:])
 
 
 _start()

@@ -6,29 +6,31 @@ import importlib.util
 import os
 import platform
 import sys
-from typing import Any
+
+from .protocol.tasks import Describe, Description
 
 _CPUS = {"amd64": "x86_64", "arm64": "aarch64"}
 
 
-def describe() -> dict[str, Any]:
+def describe(request: Describe) -> Description:
     torch = importlib.util.find_spec("torch")
     mac, cpu = sys.platform == "darwin", platform.machine().lower()
     version = ".".join(map(str, sys.version_info[:3]))
-    return {
-        "version": version,
-        "path": sys.path,
-        "prefix": sys.prefix,
+    return Description(
+        executable=request.executable,
+        version=version,
+        path=sys.path,
+        prefix=sys.prefix,
         # A bare folder named torch is a namespace package, and has no origin.
-        "torch_folder": os.path.dirname(torch.origin) if torch and torch.origin else None,
-        "has_pip": importlib.util.find_spec("pip") is not None,
-        "system": platform.system(),
-        "machine": cpu if mac else _CPUS.get(cpu, cpu),
+        torch_folder=os.path.dirname(torch.origin) if torch and torch.origin else None,
+        has_pip=importlib.util.find_spec("pip") is not None,
+        system=platform.system(),
+        machine=cpu if mac else _CPUS.get(cpu, cpu),
         # Pythons built for an old macOS report 10.16 from platform.mac_ver().
-        "macos": _ask("/usr/bin/sw_vers", "-productVersion") if mac else None,
-        "rosetta": mac and cpu == "x86_64" and _sysctl("hw.optional.arm64") == "1",
-        "wsl": sys.platform == "linux" and "microsoft" in platform.release().lower(),
-        "markers": {
+        macos=_ask("/usr/bin/sw_vers", "-productVersion") if mac else None,
+        rosetta=mac and cpu == "x86_64" and _sysctl("hw.optional.arm64") == "1",
+        wsl=sys.platform == "linux" and "microsoft" in platform.release().lower(),
+        markers={
             "implementation_name": sys.implementation.name,
             "implementation_version": version,
             "os_name": os.name,
@@ -39,7 +41,7 @@ def describe() -> dict[str, Any]:
             "python_version": ".".join(map(str, sys.version_info[:2])),
             "sys_platform": sys.platform,
         },
-    }
+    )
 
 
 def _sysctl(name: str) -> str | None:

@@ -4,19 +4,29 @@ from __future__ import annotations
 
 import json
 import os
-from typing import Any, Hashable
+import time
+from typing import Hashable
 
-from .protocol.base import Incident
+from .protocol.base import Event
+from .protocol.tasks import EVENTS_FOLDER, Stage
 
 
 class Events:
-    def __init__(self, path: str) -> None:
+    def __init__(self, folder: str) -> None:
+        path = os.path.join(folder, EVENTS_FOLDER, f"{time.time_ns()}-{os.getpid()}")
         self._file = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
         self._seen: set[Hashable] = set()
-        self.stage = "start"
+        self.enter("start")
 
-    def emit(self, event: str, /, **fields: Any) -> None:
-        os.write(self._file, (json.dumps({"event": event, **fields}) + "\n").encode())
+    def emit(self, event: Event) -> None:
+        kind, rank = type(event), os.environ.get("RANK", "")
+        stamp = os.getpid(), int(rank) if rank.isdecimal() else None
+        line = kind.__module__.rpartition(".")[2], kind.__name__, event, *stamp
+        os.write(self._file, (json.dumps(line, default=vars) + "\n").encode())
+
+    def once(self, event: Event) -> None:
+        if self.is_new(event):
+            self.emit(event)
 
     def close(self) -> None:
         os.close(self._file)
@@ -27,13 +37,6 @@ class Events:
         self._seen.add(key)
         return True
 
-    def not_rehearsed(self, text: str) -> None:
-        if self.is_new("not_rehearsed", text):
-            self.emit("not_rehearsed", text=text)
-
-    def incident(self, incident: Incident) -> None:
-        self.emit("incident", kind=type(incident).__name__, fields=vars(incident))
-
     def enter(self, stage: str) -> None:
         self.stage = stage
-        self.emit("stage", name=stage)
+        self.emit(Stage(stage))

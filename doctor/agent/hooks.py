@@ -1,8 +1,9 @@
-"""Calls back when a module has been imported, so that the agent itself imports nothing early."""
+"""Steps into other code: around a call, or after an import, so as to import nothing early."""
 
 from __future__ import annotations
 
 import contextlib
+import functools
 import gc
 import importlib.util
 import sys
@@ -20,6 +21,20 @@ def after_import(name: str, callback: Callable[[ModuleType], None]) -> None:
     _waiting.setdefault(name, []).append(callback)
     if _FINDER not in sys.meta_path:
         sys.meta_path.insert(0, _FINDER)
+
+
+def around(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
+    """Decorates what is to run in place of a function. It is given that function first."""
+    original = getattr(owner, name)
+
+    def install(replacement: Callable[..., Any]) -> None:
+        @functools.wraps(original)
+        def patched(*args: Any, **kwargs: Any) -> Any:
+            return replacement(original, *args, **kwargs)
+
+        setattr(owner, name, patched)
+
+    return install
 
 
 @contextlib.contextmanager

@@ -6,23 +6,23 @@ import importlib
 import re
 import traceback
 from types import ModuleType
-from typing import Any
 
 from .events import Events
+from .protocol.tasks import ImportFailed, TryImport
 from .stops import summarise
 
 
-def try_import(names: list[str], events: Events) -> None:
-    """A module, or module:attribute for what a lazy library loads only when asked."""
+def try_import(request: TryImport, events: Events) -> None:
+    """Stops at the first that fails."""
     events.enter("import")
     try:
-        for name in names:
+        for name in request.names:
             module, _, attribute = name.partition(":")
             loaded = importlib.import_module(module)
             if attribute in dir(loaded):
                 getattr(loaded, attribute)
     except BaseException as error:
-        events.emit("import_error", **_describe(_first_cause(error)))
+        events.emit(_describe(_first_cause(error)))
 
 
 def _first_cause(error: BaseException) -> BaseException:
@@ -34,7 +34,7 @@ def _first_cause(error: BaseException) -> BaseException:
     return error
 
 
-def _describe(error: BaseException) -> dict[str, Any]:
+def _describe(error: BaseException) -> ImportFailed:
     running = [
         frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__)
     ]
@@ -44,9 +44,6 @@ def _describe(error: BaseException) -> dict[str, Any]:
     if isinstance(owner, ModuleType) and name and f"has no attribute '{name}'" not in text:
         text += f" (module '{owner.__name__}' has no attribute '{name}')"
     named = re.search(r"(?:from|[Mm]odule|module named) ['`]([\w.]+)['`]", text)
-    return {
-        "error": f"{type(error).__name__}: {text}",
-        "running": [name.partition(".")[0] for name in running],
-        "wanted": named[1] if named else None,
-        "absent": isinstance(error, ModuleNotFoundError),
-    }
+    modules = [name.partition(".")[0] for name in running]
+    wanted, absent = named[1] if named else None, isinstance(error, ModuleNotFoundError)
+    return ImportFailed(f"{type(error).__name__}: {text}", modules, wanted, absent)

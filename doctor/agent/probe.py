@@ -10,18 +10,17 @@ from typing import Any
 import torch
 
 from .events import Events
+from .protocol.base import Gpu
 from .protocol.incidents import TorchLoaded
+from .protocol.tasks import DevicesOpened, KernelRun, ProbeTorch
 from .stops import summarise
 
 
-def note_build(events: Events) -> None:
-    """From inside a rehearsal, which spares a second import of torch. It opens no device."""
-    events.incident(TorchLoaded(executable=sys.executable, **_build()))
-
-
-def _build() -> dict[str, Any]:
+def loaded_build() -> TorchLoaded:
+    """Opens no device. A rehearsal tells it too, which spares a second import of torch."""
     mps = getattr(getattr(torch, "backends", None), "mps", None)
-    return dict(
+    return TorchLoaded(
+        executable=sys.executable,
         version=str(torch.__version__),
         cuda=torch.version.cuda,
         hip=getattr(torch.version, "hip", None),
@@ -31,18 +30,19 @@ def _build() -> dict[str, Any]:
     )
 
 
-def probe(asked: list[int], events: Events) -> None:
-    build = _build()
-    events.incident(TorchLoaded(**build))
+def probe(request: ProbeTorch, events: Events) -> None:
+    """Tells of each step before it is taken, since any can take the process with it."""
+    build = loaded_build()
+    events.emit(build)
     events.enter("open devices")
     gpus, cuda_problem = _gpus()
     # is_available() is True on virtual machines where every allocation fails.
-    mps_problem = _kernel_problem("mps") if build["mps"] else "not built"
-    events.emit("devices", gpus=gpus, cuda_problem=cuda_problem, mps_problem=mps_problem)
-    for index in asked:
+    mps_problem = _kernel_problem("mps") if build.mps else "not built"
+    events.emit(DevicesOpened(gpus, cuda_problem, mps_problem))
+    for index in request.gpus:
         if index < len(gpus):
-            events.emit("kernel", gpu=index)
-            events.emit("kernel", gpu=index, problem=_kernel_problem(f"cuda:{index}"))
+            events.emit(KernelRun(index))
+            events.emit(KernelRun(index, True, _kernel_problem(f"cuda:{index}")))
 
 
 def _numpy_works() -> bool | None:
@@ -63,7 +63,7 @@ def _arches() -> list[str]:
     return list(getattr(getattr(torch, "cuda", None), "get_arch_list", list)())
 
 
-def _gpus() -> tuple[list[dict[str, Any]], str | None]:
+def _gpus() -> tuple[tuple[Gpu, ...], str | None]:
     # torch gives the reason for an unusable driver only as a warning.
     with warnings.catch_warnings(record=True) as said:
         warnings.simplefilter("always")
@@ -71,17 +71,16 @@ def _gpus() -> tuple[list[dict[str, Any]], str | None]:
             count = torch.cuda.device_count() if torch.cuda.is_available() else 0
             found = [torch.cuda.get_device_properties(index) for index in range(count)]
         except Exception as error:
-            return [], summarise(error)
-    gpus = [
-        dict(name=p.name, major=p.major, minor=p.minor, memory=p.total_memory, gfx=_gfx(p))
-        for p in found
-    ]
+            return (), summarise(error)
+    gpus = tuple(map(_gpu, found))
     return gpus, " ".join(str(said[0].message).split()) if said and not gpus else None
 
 
-def _gfx(properties: Any) -> str | None:
+def _gpu(properties: Any) -> Gpu:
     name = getattr(properties, "gcnArchName", "")  # CUDA builds put the GPU's name here
-    return name.partition(":")[0] if name.startswith("gfx") else None
+    gfx = name.partition(":")[0] if name.startswith("gfx") else None
+    capability = None if gfx else (properties.major, properties.minor)
+    return Gpu(properties.name, capability, properties.total_memory, gfx=gfx)
 
 
 def _kernel_problem(device: str) -> str | None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import builtins
 import io
 import os
@@ -16,11 +15,8 @@ from .events import Events
 from .protocol.incidents import SourceLoaded
 
 
-def serve(encoded: dict[str, str], events: Events) -> None:
-    """`encoded` maps real paths to their new bytes, in base64."""
-    sources = {file: base64.b64decode(data) for file, data in encoded.items()}
-    if not sources:
-        return
+def serve(sources: dict[str, bytes], events: Events) -> None:
+    """`sources` maps real paths to their new bytes."""
 
     def real(path: Any) -> str | None:
         is_path = isinstance(path, (str, os.PathLike)) and str(path).endswith((".py", ".pyw"))
@@ -40,7 +36,7 @@ def serve(encoded: dict[str, str], events: Events) -> None:
             path = args[0].co_filename
             file = real(path)
             if file:
-                events.incident(SourceLoaded(file=file, patched=args[0] == compiled(path)))
+                events.emit(SourceLoaded(file=file, patched=args[0] == compiled(path)))
         elif event == "cpython.run_file" and real(args[0]):
             # Python reads a script from C, so it is run from here, and Python never gets to it.
             main = vars(sys.modules["__main__"])

@@ -8,7 +8,8 @@ import os
 import sys
 
 from .events import Events
-from .protocol.base import NOWHERE, Site
+from .protocol.base import NOWHERE, Failure, Site, Stopped
+from .protocol.tasks import CRASH_FILE
 from .sites import of_exception
 
 _LONGEST_MESSAGE = 600
@@ -39,18 +40,23 @@ def summarise(error: BaseException) -> str:
 
 
 def report_failure(events: Events, error: BaseException, stage: str | None = None) -> None:
-    events.emit(
-        "failure",
-        stage=stage or events.stage,
-        exception=type(error).__name__,
-        message=summarise(error),
-        site=of_exception(error),
-    )
+    """Tells the tool what stopped the work, and whose doing that is."""
+    stage = stage or events.stage
+    if isinstance(error, Misnamed):
+        from .protocol.rehearsal import BadFlag
+
+        return events.emit(BadFlag(str(error)))
+    if isinstance(error, NeedsFlag):
+        return events.emit(Failure(stage, str(error), site=error.site, stopped="input"))
+    missing = isinstance(error, (ModuleNotFoundError, FileNotFoundError))
+    stopped: Stopped = "tool" if stage == "virtual device" else "input" if missing else "program"
+    kind = type(error).__name__
+    return events.emit(Failure(stage, summarise(error), kind, of_exception(error), stopped))
 
 
-def watch_for_crashes(path: str, timeout: float | None = None) -> None:
-    """Leaves the stack in this file, on a crash or just before the timeout."""
-    crash = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+def watch_for_crashes(folder: str, timeout: float | None = None) -> None:
+    """Leaves the stack in the request's folder, on a crash or just before the timeout."""
+    crash = os.open(os.path.join(folder, CRASH_FILE), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
     faulthandler.enable(crash, all_threads=False)
     if timeout:
         faulthandler.dump_traceback_later(max(timeout - 1, 0.1), file=crash)

@@ -3,65 +3,71 @@
 from __future__ import annotations
 
 import gc
-import json
 import os
+import pickle
 from typing import Any
 
 from .events import Events
-from .hooks import after_import, no_collections
-from .stops import Misnamed, NeedsFlag, report_failure, watch_for_crashes
+from .hooks import no_collections
+from .protocol.tasks import REQUEST_FILE, Describe, Done, ProbeTorch, TryImport
+from .stops import report_failure, watch_for_crashes
 
 
-def main(request_file: str) -> None:
-    with open(request_file, encoding="utf-8") as file:
-        request = json.load(file)
-    events = Events(request["events"])
-    watch_for_crashes(request["crash"], request["timeout"])
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        """The agent has another name here than in the tool."""
+        return super().find_class(module.replace("torchdoctor.agent", __package__), name)
+
+
+def read_request(folder: str) -> Any:
+    """One of the protocol's requests."""
+    with open(os.path.join(folder, REQUEST_FILE), "rb") as file:
+        return _Unpickler(file).load()
+
+
+def main(folder: str, timeout: str) -> None:
+    """Never returns: the user's threads and exit handlers could keep the process alive."""
+    request, events = read_request(folder), Events(folder)
+    watch_for_crashes(folder, float(timeout))
     try:
         _run(request, events)
-        events.emit("done")
-    except Misnamed as error:
-        events.emit("usage", text=str(error))
-    except NeedsFlag as error:
-        events.emit("needs")
-        events.emit("failure", stage=events.stage, message=str(error), site=error.site)
+        events.emit(Done())
     except BaseException as error:
         report_failure(events, error)
-    # The user's threads and exit handlers could keep the process alive.
     os._exit(0)
 
 
-def _run(request: dict[str, Any], events: Events) -> None:
-    if request["task"] == "describe":
+def _run(request: Any, events: Events) -> None:
+    if isinstance(request, Describe):
         from .describe import describe
 
-        return events.emit("interpreter", **describe())
-    if request["task"] == "import":
+        return events.emit(describe(request))
+    if isinstance(request, TryImport):
         from .imports import try_import
 
-        return try_import(request["names"], events)
-    if request["task"] == "cluster":
+        return try_import(request, events)
+    if isinstance(request, ProbeTorch):
+        _import_torch(events)
+        from .probe import probe
+
+        return probe(request, events)
+    from .protocol.cluster import Join
+
+    if isinstance(request, Join):
         from .cluster import join
 
         return join(request, events)
-    if request["task"] == "rehearse":
-        from .guard import install
+    from .lifecycle import begin
 
-        install(after_import)
-        if request.get("served"):
-            from .served import serve
+    context = begin(request, events)
+    _import_torch(events)
+    from .model.rehearse import rehearse
 
-            serve(request["served"], events)
+    return rehearse(context)
+
+
+def _import_torch(events: Events) -> None:
     events.enter("import torch")
     with no_collections():
         import torch  # noqa: F401
     gc.freeze()  # torch's own objects, which every later collection would walk
-    if request["task"] == "probe":
-        from .probe import probe
-
-        return probe(request["gpus"], events)
-    from .model.rehearse import rehearse
-    from .probe import note_build
-
-    note_build(events)
-    return rehearse(request, events)

@@ -28,7 +28,7 @@ def main(arguments: Namespace) -> int:
     meeting = attend(place, request, stop)
     if place.rank == 0:
         return deliver(report_of(meeting, place.size, request), arguments)
-    if meeting.run and meeting.run.last("handed over"):
+    if meeting.handed_over:
         return 0
     # A launcher ends the job when a rank fails, so only the loss of rank 0 is worth failing for.
     misses_leader = meeting.misses_leader

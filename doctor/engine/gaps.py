@@ -9,9 +9,8 @@ from ..facts.finding import REHEARSAL
 from ..facts.wording import listed
 
 _MOST_NAMES = 8
-_OUT_OF_HOST_MEMORY = re.compile(
-    r"this machine's memory|DefaultCPUAllocator|MemoryError|Cannot allocate memory|SIGKILL"
-)
+# As torch, Python, the kernel and launchers say it.
+_OUT_OF_HOST_MEMORY = re.compile(r"DefaultCPUAllocator|MemoryError|Cannot allocate memory|SIGKILL")
 _STOPS = {
     "start": "The model could not be rehearsed",
     "import torch": "The model could not be rehearsed, as torch did not load",
@@ -32,7 +31,8 @@ def blocking_gap(trace: Trace) -> str | None:
     """Why no rule about the model can give an all-clear."""
     if trace.failure:
         stop = explain_stop(trace.failure)
-        if not trace.shapes_only and _OUT_OF_HOST_MEMORY.search(str(trace.failure)):
+        starved = trace.failure.ended in ("memory", "killed")
+        if not trace.shapes_only and (starved or _OUT_OF_HOST_MEMORY.search(str(trace.failure))):
             return (
                 f"{stop.rstrip('.')}. If the model is too big for this machine, pass --shapes-only."
             )

@@ -1,6 +1,19 @@
 """Frozen records that pass between collectors, rules and reports."""
 
-from ..agent.protocol.base import Incident
+from ..agent.protocol.base import Failure, Frame, Incident, Site
+from ..agent.protocol.observed import (
+    AutocastUse,
+    DeviceRequest,
+    DtypeUse,
+    Holder,
+    Invention,
+    Layer,
+    MemoryUse,
+    Mismatch,
+    NumpyUse,
+    OpUse,
+    TensorInfo,
+)
 from .environment import (
     Environment,
     Gpu,
@@ -16,21 +29,7 @@ from .environment import (
     minor_of,
 )
 from .finding import Change, Confidence, Finding, Fix, Location, Related, Severity, Skipped
-from .memory import Capacity, Invention, MemoryUse
 from .report import FailOn, Move, Plan, Report, Section, TargetReport, Verdict
 from .rule import Rule
-from .site import Failure, Frame, Site
-from .target import DeviceKind, Target
-from .trace import (
-    AutocastUse,
-    DeviceRequest,
-    DtypeUse,
-    Holder,
-    Layer,
-    Mismatch,
-    NumpyUse,
-    OpUse,
-    RealStep,
-    TensorInfo,
-    Trace,
-)
+from .target import Capacity, DeviceKind, Target
+from .trace import RealStep, Trace

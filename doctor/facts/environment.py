@@ -7,7 +7,8 @@ from typing import Literal
 
 from packaging.version import InvalidVersion, Version
 
-from .site import Failure
+from ..agent.protocol.base import Ended, Failure
+from ..agent.protocol.base import Gpu as Gpu
 
 Installer = Literal["pip", "ensurepip", "uv", "uv-project", "poetry"]
 Shell = Literal["posix", "cmd", "powershell"]
@@ -106,15 +107,6 @@ class TorchBuild:
 
 
 @dataclass(frozen=True)
-class Gpu:
-    name: str
-    capability: tuple[int, int] | None
-    memory_bytes: int | None = None
-    verified: bool = True
-    gfx: str | None = None  # an AMD GPU's arch
-
-
-@dataclass(frozen=True)
 class Probe:
     """What torch itself said, when it was imported in a process of its own."""
 
@@ -136,6 +128,7 @@ class Import:
     importer: str | None = None  # the package whose line failed
     provider: str | None = None  # the package that did not give what the line wanted
     missing: str | None = None  # a module that no installed package has
+    ended: Ended | None = None  # how the process did, where that is the error
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
+from ..agent.protocol.base import Frame, Site
 from .finding import Finding, Location, Related, Role
-from .site import Frame, Site
 
 T = TypeVar("T")
 MOST_RELATED = 8

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from .site import Frame, Site
+from ..agent.protocol.base import Frame, Site
 
 _QUOTED = 240
 

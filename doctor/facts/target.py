@@ -5,9 +5,16 @@ from dataclasses import dataclass
 from packaging.version import Version
 
 from .environment import Gpu, TorchBuild
-from .memory import Capacity
 
 DeviceKind = str  # torch's device type
+
+
+@dataclass(frozen=True)
+class Capacity:
+    size: int
+    larger: tuple[int, ...] = ()  # the larger sizes in which this GPU is made
+    verified: bool = True
+    stated: bool = False  # by --memory
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from ..agent.guard import SETTINGS
+from ..agent.protocol.tasks import GUARD_VARIABLE
 from ..base.errors import UsageError
 from . import landlock, overlay, places, seatbelt, trackers
 from .barrier import Barrier
@@ -54,7 +54,7 @@ def guarded(mode: Mode | None, allow_write: Sequence[str], insist: bool) -> Iter
         scratch.mkdir()
         variables = trackers.switches(scratch)
         if mode == "off":
-            yield Guard(scratch, {**variables, SETTINGS: "{}"}, _OFF.description, (), None)
+            yield Guard(scratch, {**variables, GUARD_VARIABLE: ""}, _OFF.description, (), None)
             return
 
         temporary = str(stack.enter_context(socket_folder()))
@@ -72,7 +72,7 @@ def guarded(mode: Mode | None, allow_write: Sequence[str], insist: bool) -> Iter
         (shadow / "files").mkdir(parents=True)
         (shadow / "journal").touch()
         direct = [*writable, *barrier.overlaid]
-        variables[SETTINGS] = json.dumps({"shadow": str(shadow), "direct": direct})
+        variables[GUARD_VARIABLE] = json.dumps({"shadow": str(shadow), "direct": direct})
         variables.update(dict.fromkeys(("TMPDIR", "TEMP", "TMP"), temporary))
         variables["PYTHONDONTWRITEBYTECODE"] = "1"
         variables.update(places.moved_caches(scratch, barrier.overlaid))

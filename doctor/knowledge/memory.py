@@ -2,13 +2,10 @@
 
 from typing import NamedTuple
 
-from packaging.version import Version
-
 from ..facts import Capacity, MemoryUse, Target, Trace
 from .backends import Backend, backend_of
 
 GIB = 2**30
-FUSED_RMS_NORM = Version("2.9")  # the first release with _fused_rms_norm_backward
 
 
 class Fit(NamedTuple):

@@ -15,7 +15,7 @@ NUMPY_ABI = r"_ARRAY_API|numpy\.dtype size changed|multiarray failed to import|u
 _NEEDS_A_GPU = r"libcuda\.so|NVIDIA driver|No CUDA GPUs|0 active drivers|CUDA_HOME|nvcuda\.dll"
 _BY_ERROR = {
     "numpy-abi": NUMPY_ABI,
-    "extension-mismatch": r"undefined symbol|Symbol not found|DLL load failed|crashed with",
+    "extension-mismatch": r"undefined symbol|Symbol not found|DLL load failed",
     "cuda-library-mismatch": r"lib(cu|nv|nccl)\w*\.so[\d.]*: cannot open",
 }
 
@@ -30,7 +30,7 @@ def import_findings(
         error = first.error or ""
         if not environment.gpus and re.search(_NEEDS_A_GPU, error):
             yield Skipped(rule, f"{first.package} cannot be imported without a GPU.")
-        elif "timed out after" in error:
+        elif first.ended == "timeout":
             yield Skipped(
                 rule, f"Importing {first.package} did not finish.", blocking=environment.deep
             )
@@ -44,6 +44,8 @@ def _rule_of(tried: Import) -> str:
         return "requirement-conflict"
     named = (rule for rule, sign in _BY_ERROR.items() if re.search(sign, tried.error or ""))
     rule = next(named, "known-bad-version")
+    if tried.ended in ("crash", "killed") and rule != "numpy-abi":
+        rule = "extension-mismatch"
     is_companion = tried.importer in COMPANIONS and tried.provider in (None, "torch")
     return "companion-mismatch" if is_companion and rule != "numpy-abi" else rule
 

@@ -59,7 +59,8 @@ def fixes_of_import(case: LogContext, rule: str, *names: str) -> list[Fix]:
         return [
             Fix("advice", f"Use releases of {' and '.join(names)} that came out at about one time")
         ]
-    return list(import_fixes(rule, Import(names[0], case.said, *names), names, case.environment))
+    tried = Import(names[0], case.said, importer=names[0], provider=next(iter(names[1:]), None))
+    return list(import_fixes(rule, tried, names, case.environment))
 
 
 def extension_fault(case: LogContext, name: str, sure: bool = True) -> Finding:

@@ -1,4 +1,4 @@
-"""Runs programs behind each guard, with the guard as the only part of the agent."""
+"""Runs programs behind each guard, with the guard and the adapters as the only parts of the agent."""
 
 import contextlib
 import os
@@ -21,11 +21,13 @@ EVERY = [*KERNEL, "python"]
 PYTHON = os.environ.get("GUARD_TEST_PYTHON", sys.executable)
 
 _SITECUSTOMIZE = f"""
-import importlib, sys, types
+import importlib, os, sys, types
 package = sys.modules["_torchdoctor_agent"] = types.ModuleType("_torchdoctor_agent")
 package.__path__ = {list(torchdoctor.agent.__path__)!r}
-hooks = importlib.import_module("_torchdoctor_agent.hooks")
-importlib.import_module("_torchdoctor_agent.guard").install(hooks.after_import)
+def part(name): return importlib.import_module("_torchdoctor_agent." + name)
+asked = part("protocol.rehearsal")
+request = asked.Rehearse(asked.DeviceSpec("cpu", "cpu", "cuda"), timeout=300, virtual=False)
+part("lifecycle").begin(request, part("events").Events(os.path.dirname(__file__)))
 """
 
 
@@ -46,6 +48,7 @@ def guard_of(kind, allow_write=()):
                 pytest.fail(f"{kind} was asked for, but: {guard.description}", pytrace=False)
             pytest.skip(f"this machine has no working {kind} guard")
         (guard.scratch / "sitecustomize.py").write_text(_SITECUSTOMIZE)
+        (guard.scratch / "events").mkdir()
         yield guard
 
 

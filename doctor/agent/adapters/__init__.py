@@ -1,1 +1,45 @@
-"""A file for each library that the agent patches."""
+"""A file for each library that the agent patches. Each has a list of ADAPTERS."""
+
+import functools
+import importlib
+from types import ModuleType
+
+from ..adapter import Adapter, Context
+from ..hooks import after_import
+from ..protocol.rehearsal import NotRehearsed
+from ..stops import summarise
+
+LIBRARIES = (
+    "comet_ml",
+    "cv2",
+    "datasets",
+    "diffusers",
+    "h5py",
+    "huggingface_hub",
+    "lightning",
+    "mlflow",
+    "neptune",
+    "pyarrow",
+    "safetensors",
+    "sentencepiece",
+    "swanlab",
+    "tokenizers",
+    "trackio",
+    "transformers",
+    "wandb",
+)
+
+
+def install(context: Context) -> None:
+    """Has each adapter wait for its module. None of them imports its library or torch."""
+    for name in LIBRARIES:
+        for adapter in importlib.import_module(f"{__name__}.{name}").ADAPTERS:
+            after_import(adapter.module, functools.partial(_apply, adapter, context))
+
+
+def _apply(adapter: Adapter, context: Context, module: ModuleType) -> None:
+    try:
+        adapter.install(module, context)
+    except Exception as error:
+        cause = f"{type(error).__name__}: {summarise(error)}"
+        context.emit(NotRehearsed(f"{adapter.module} ran without its adapter, which met {cause}"))

@@ -4,71 +4,52 @@ from __future__ import annotations
 
 import atexit
 import gc
-import json
 import os
 import sys
-import time
-from types import ModuleType
 from typing import Any
 
-from .. import guard
+from .. import lifecycle
+from ..adapter import Context
 from ..events import Events
-from ..hooks import after_import
-
-REQUEST = "TORCHDOCTOR_REQUEST"
+from ..hooks import after_import, around
+from ..protocol.tasks import FOLDER_VARIABLE
+from ..stops import report_failure, watch_for_crashes
+from ..tasks import read_request
 
 
 def start() -> None:
+    """Called as Python starts, before the program's first line."""
     try:
-        with open(os.environ[REQUEST], encoding="utf-8") as file:
-            request = json.load(file)
+        folder = os.environ[FOLDER_VARIABLE]
+        request = read_request(folder)
     except (KeyError, OSError):  # a daemon that has outlived its rehearsal
         return
-    guard.install(after_import)
-    events = Events(os.path.join(request["events"], f"{time.time_ns()}-{os.getpid()}"))
-    events.emit("python")
-    if request["served"]:
-        from ..served import serve
-
-        serve(request["served"], events)
-    after_import("torch", lambda torch: _attach(torch, request, events))
+    context = lifecycle.begin(request, Events(folder))
+    after_import("torch", lambda _: _attach(context, folder))
     after_import("torch._dynamo", lambda _: None)  # only so that it loads as fast as torch
 
 
-def _attach(torch: ModuleType, request: dict[str, Any], events: Events) -> None:
+def _attach(context: Context, folder: str) -> None:
     gc.freeze()  # torch's own objects, which every later collection would walk
-    from ..modules import ModuleWatch
-    from ..probe import note_build
-    from ..stops import report_failure, watch_for_crashes
-    from ..virtual import attach_checked
-    from .progress import Progress
-
-    events.emit(
-        "attached", executable=sys.executable, prefix=sys.prefix, torch=str(torch.__version__)
-    )
-    if os.environ.get("PYTORCH_ENABLE_MPS_FALLBACK", "0").strip() not in ("", "0"):
-        events.emit("mps_fallback")
-    watch_for_crashes(request["crash"])
-    watch = ModuleWatch()
+    lifecycle.note_mps_fallback(context)
+    watch_for_crashes(folder)
     try:
-        note_build(events)
-        watch.install()
-        state = attach_checked(request["target"], events, watch) if request["virtual"] else None
-        progress = Progress(request, events, watch, state)
-        progress.install()
-    except Exception as error:
-        report_failure(events, error)
-        os._exit(1)  # or the command would train in earnest
-    events.enter("forward")
-    show = sys.excepthook
+        watch = lifecycle.attach(context)
+        from .progress import Progress
 
-    def report_and_show(kind: Any, error: BaseException, traceback: Any) -> None:
-        if not (progress.was_cut and isinstance(error, StopIteration)):
-            report_failure(events, error, "command")
-        else:
+        progress = context.progress = Progress(context)
+        progress.install(watch)
+    except Exception as error:
+        report_failure(context.events, error)
+        os._exit(1)  # or the command would train in earnest
+    context.events.enter("forward")
+
+    @around(sys, "excepthook")
+    def report_and_show(show: Any, kind: Any, error: BaseException, traceback: Any) -> None:
+        if progress.was_cut and isinstance(error, StopIteration):
             progress.stop()
+        report_failure(context.events, error, "command")
         show(kind, error, traceback)
 
-    sys.excepthook = report_and_show
     atexit.register(gc.freeze)  # or Python spends a second on taking torch apart
-    atexit.register(progress.sum_up)
+    atexit.register(lifecycle.sum_up, context)

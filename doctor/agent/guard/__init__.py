@@ -2,32 +2,24 @@
 
 from __future__ import annotations
 
+import functools
+import json
 import os
-from types import ModuleType
-from typing import Callable
 
-SETTINGS = "TORCHDOCTOR_GUARD"
-
-AfterImport = Callable[[str, Callable[[ModuleType], None]], None]
-
-_installed = False
+from ..hooks import after_import
+from ..protocol.tasks import GUARD_VARIABLE
+from . import native, patches
+from .tree import Tree
 
 
-def install(after_import: AfterImport) -> None:
-    global _installed
-    if _installed or not os.environ.get(SETTINGS):
-        return
-    _installed = True
-
-    import json
-
-    from . import libraries, patches, trackers, uploads
-    from .tree import Tree
-
-    settings = json.loads(os.environ[SETTINGS])
-    trackers.switch_off(after_import)
-    uploads.switch_off(after_import)
-    if "shadow" in settings:
-        tree = Tree(settings["shadow"], settings["direct"])
-        patches.redirect(tree)
-        libraries.redirect(tree, after_import)
+@functools.lru_cache(maxsize=None)
+def install() -> Tree | None:
+    """Redirects this process's writes to the shadow, if the tool has made one."""
+    if not os.environ.get(GUARD_VARIABLE):
+        return None
+    tree = Tree(**json.loads(os.environ[GUARD_VARIABLE]))
+    patches.redirect(tree)
+    for module, calls in native.CALLS.items():
+        for call in calls:
+            after_import(module, functools.partial(native.redirect, tree, call))
+    return tree

@@ -13,6 +13,7 @@ from typing import Any, Collection, Mapping
 import torch
 
 from ..events import Events
+from ..protocol.rehearsal import Assumption
 from ..stops import Misnamed, NeedsFlag
 
 _CONFIG_NAMES = ("config", "cfg", "conf", "args", "opt", "opts", "params", "hparams", "hps")
@@ -62,12 +63,10 @@ def build(name: str, maker: Any, init: dict[str, Any], module: ModuleType, event
             continue
         if key in shown:
             arguments[key] = shown[key]
-            events.emit(
-                "assumption", text=f"{key}={shown[key]!r}, from the file's own call of {name}."
-            )
+            events.emit(Assumption(f"{key}={shown[key]!r}, from the file's own call of {name}."))
         elif config_class := _default_config_class(maker, key, module):
             arguments[key] = config_class()
-            events.emit("assumption", text=f"{key}={config_class.__name__}(), with its defaults.")
+            events.emit(Assumption(f"{key}={config_class.__name__}(), with its defaults."))
     if missing := [key for key in _required(maker) if key not in arguments]:
         flags = " ".join(_flag_for(maker, key, module) for key in missing)
         raise NeedsFlag(f"{name} needs arguments. Pass {flags}.")

@@ -10,7 +10,7 @@ from fractions import Fraction
 from typing import Iterator
 
 from .. import sites
-from .specs import Spec
+from ..protocol.rehearsal import Spec
 
 _USUAL_SIZES = (28, 32, 48, 64, 84, 96, 112, 128, 224, 256, 299, 384, 512, 1024)
 _MOST_ELEMENTS = 2**23

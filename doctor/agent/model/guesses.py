@@ -7,7 +7,8 @@ from typing import Any, Iterator
 
 from torch import nn
 
-from .specs import FLOAT, LENGTHS, Spec, forward_parameters
+from ..protocol.rehearsal import FLOAT, Spec
+from .specs import LENGTHS, forward_parameters
 
 BATCH, STEPS = 2, 16
 _MOST_LAYERS = 4

@@ -34,7 +34,11 @@ def load_handed(path: str, device: str) -> tuple[Any, list[Any]]:
     for name, lines in context["cells"].items():
         linecache.cache[name] = (0, None, lines, name)
         sites.CELLS.add(name)
-    model, examples = torch.load(f"{path}.pt", _Locations(device), weights_only=False)
+    with open(f"{path}.pt", "rb") as file:
+        if context["has_torch"]:
+            model, examples = torch.load(file, _Locations(device), weights_only=False)
+        else:
+            model, examples = pickle.load(file)
     if isinstance(model, torch.nn.Module):
         for module in model.modules():
             _assign_again(module)

@@ -7,14 +7,12 @@ import contextlib
 import importlib
 import importlib.machinery
 import importlib.util
-import os
 import re
 import sys
 from pathlib import Path
 from types import ModuleType
-from typing import Any, Iterator
+from typing import Any, Callable, Iterator
 
-from ..events import Events
 from ..stops import Misnamed
 
 
@@ -35,15 +33,14 @@ def load(source: str, is_file: bool) -> ModuleType:
 
 
 @contextlib.contextmanager
-def noting_mps_fallback(events: Events) -> Iterator[None]:
-    """The variable counts if it is set when the user's code first imports torch, and not later."""
+def at_import_of_torch(callback: Callable[[], None]) -> Iterator[None]:
+    """Calls back where the user's code would have loaded torch, had the agent not done so."""
     original = builtins.__import__
 
     def watched(name: str, *args: Any, **kwargs: Any) -> Any:
         if name.partition(".")[0] == "torch" and builtins.__import__ is watched:
             builtins.__import__ = original
-            if os.environ.get("PYTORCH_ENABLE_MPS_FALLBACK", "0").strip() not in ("", "0"):
-                events.emit("mps_fallback")
+            callback()
         return original(name, *args, **kwargs)
 
     builtins.__import__ = watched

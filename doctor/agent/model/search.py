@@ -12,11 +12,11 @@ from typing import Any, Callable, Iterator, NamedTuple, Tuple
 
 from .. import sites
 from ..modules import ModuleWatch
+from ..protocol.rehearsal import FLOAT, Spec
 from ..stops import NeedsFlag, summarise
 from .corrections import corrected, size_conflict
 from .guesses import guesses
 from .signature import omitted_inputs
-from .specs import FLOAT, Spec
 
 Inputs = Tuple[Spec, ...]
 _MOST_TRIALS, _LIKELY_SEEDS = 600, 6

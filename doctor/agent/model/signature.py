@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import inspect
 import re
-from typing import Any, Collection
+from typing import Any, Collection, Sequence
 
+from ..protocol.rehearsal import FLOAT, InputSpec, Spec
 from ..stops import Misnamed
-from .specs import FLOAT, Spec, forward_parameters
+from .specs import forward_parameters
 
 _OPTION = re.compile(r"(return|output|use|is|need)_|.*cache|past_")
 _NOT_A_TENSOR = re.compile(r"\b(bool|int|float|str)\b")
 
 
-def bind_given(model: Any, given: list[dict[str, Any]]) -> dict[str, Spec]:
+def bind_given(model: Any, given: Sequence[InputSpec]) -> dict[str, Spec]:
     parameters = forward_parameters(model)
     kinds = {parameter.kind for parameter in parameters.values()}
-    taken = {item["name"].partition(".")[0] for item in given if item["name"]}
+    taken = {item.name.partition(".")[0] for item in given if item.name}
     free = [name for name in _declared(model) if name not in taken]
     if inspect.Parameter.VAR_POSITIONAL in kinds or not parameters:
         free += [f"*{index}" for index in range(len(given))]
@@ -24,10 +25,10 @@ def bind_given(model: Any, given: list[dict[str, Any]]) -> dict[str, Spec]:
     for name in taken:
         if name not in parameters and inspect.Parameter.VAR_KEYWORD not in kinds:
             raise Misnamed(f"--input: {shown} has no argument '{name}'.")
-    if sum(not item["name"] for item in given) > len(free):
+    if sum(not item.name for item in given) > len(free):
         raise Misnamed(f"--input: {len(given)} inputs are too many for {shown}.")
     specs = [
-        Spec(item["name"] or free.pop(0), tuple(item["shape"]), item["dtype"] or FLOAT, given=True)
+        Spec(item.name or free.pop(0), item.shape, item.dtype or FLOAT, given=True)
         for item in given
     ]
     return {spec.name: spec for spec in specs}

@@ -4,29 +4,14 @@ from __future__ import annotations
 
 import inspect
 import re
-from typing import Any, NamedTuple, Sequence
+from typing import Any, Sequence
 
 import torch
 
-FLOAT = "float"  # whichever floating dtype the model has
+from ..protocol.rehearsal import FLOAT, Spec
+
 LENGTHS = re.compile(r"(^|_)(len|lens|lengths?)$")
 _MASK, _IGNORED = re.compile(r"mask"), re.compile(r"pad|src_mask|tgt_mask|attn_mask|memory_mask")
-
-
-class Spec(NamedTuple):
-    name: str  # `batch.image` is a key of a dict argument; `*0` is passed by position
-    shape: tuple[int, ...] | None  # None stands for `value`, which is no tensor
-    dtype: str = FLOAT
-    value: Any = None
-    copies: int = 0  # as a tuple of this many, such as an LSTM's state
-    given: bool = False
-
-    def __str__(self) -> str:
-        label = "" if self.name.startswith("*") else f"{self.name}="
-        if self.shape is None:
-            return f"{label}{self.value}"
-        suffix = "" if self.dtype == FLOAT else f":{self.dtype}"
-        return f"{label}{'x'.join(map(str, self.shape)) or 'scalar'}{suffix}"
 
 
 def has_guessed_size(spec: Spec, specs: Sequence[Spec]) -> bool:

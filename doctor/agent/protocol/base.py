@@ -1,10 +1,10 @@
-"""What all records share: their form, and places in running code."""
+"""The form of all records, and the few that every process needs."""
 
 from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, Tuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Tuple
 
 if TYPE_CHECKING:
     from typing_extensions import dataclass_transform
@@ -21,6 +21,10 @@ class Record:
 
     def __init_subclass__(cls) -> None:
         dataclass(frozen=True)(cls)
+
+
+class Event(Record):
+    """What the agent can tell the tool."""
 
 
 class Frame(NamedTuple):
@@ -63,9 +67,34 @@ class Site(Tuple[Frame, ...]):
 
 
 NOWHERE = Site()
+Ended = Literal["exit", "crash", "killed", "timeout", "memory", "interrupt"]
+# Whose doing it is: the program's, a missing file's, package's or flag's, the clock's, or ours.
+Stopped = Literal["program", "input", "timeout", "tool"]
 
 
-class Incident(Record):
+class Failure(Event):
+    """Why a process did not get through its work."""
+
+    stage: str
+    message: str
+    exception: str | None = None
+    site: Site = NOWHERE
+    stopped: Stopped = "program"
+    ended: Ended | None = None  # how the process did, where it could not say why
+
+    def __str__(self) -> str:
+        return f"{self.exception}: {self.message}" if self.exception else self.message
+
+
+class Gpu(Record):
+    name: str
+    capability: tuple[int, int] | None
+    memory_bytes: int | None = None
+    verified: bool = True
+    gfx: str | None = None  # an AMD GPU's arch
+
+
+class Incident(Event):
     """Something that a shim saw. The names of a kind's fields are keys in the JSON report."""
 
     site: Site = NOWHERE

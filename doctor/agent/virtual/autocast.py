@@ -20,15 +20,14 @@ def active_dtype(kind: str) -> Any:
         return torch.get_autocast_dtype(kind) if known and torch.is_autocast_enabled(kind) else None
     if kind == CPU:
         return torch.get_autocast_cpu_dtype() if torch.is_autocast_cpu_enabled() else None
-    return (
-        torch.get_autocast_gpu_dtype() if kind == "cuda" and torch.is_autocast_enabled() else None
-    )
+    # The only other that there is. The shim lets it be enabled only for the target's own kind.
+    return torch.get_autocast_gpu_dtype() if torch.is_autocast_enabled() else None
 
 
 def cast_arguments(
     state: State, call: TorchCall, args: Any, kwargs: dict[str, Any]
 ) -> tuple[Any, dict[str, Any]]:
-    policy = state.target.get("autocast", {}).get(call.name)
+    policy = state.spec.autocast.get(call.name)
     dtype = active_dtype(state.kind) if policy and call.device != CPU else None
     if dtype is None or kwargs.get("out") is not None:
         return args, kwargs

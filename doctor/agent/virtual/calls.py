@@ -9,7 +9,7 @@ import torch
 
 from .. import sites
 from ..protocol.base import NOWHERE
-from ..protocol.incidents import KernelDtype
+from ..protocol.incidents import KernelDtype, MustBeCpu
 from .graph import mark_nodes
 from .memory.upcasts import note_cast
 from .recorder import dtype_name
@@ -25,6 +25,12 @@ _SIGNATURES = {
     "linear": ("input", "weight", "bias"),
     "lstm": ("input", "hx", "params", "has_biases", "num_layers", "dropout", "train"),
     "scaled_dot_product_attention": ("query", "key", "value", "attn_mask", "dropout_p"),
+}
+# By function, the place and name of an argument that real kernels read on the host.
+_ON_THE_HOST = {
+    "_pack_padded_sequence": (1, "lengths"),
+    "_pad_packed_sequence": (1, "batch_sizes"),
+    "tensor_split": (1, "tensor_indices_or_sections"),
 }
 
 
@@ -47,7 +53,7 @@ def begin_call(state: State, name: str, tensors: list[Any]) -> TorchCall:
 
 def note_dtype(state: State, name: str, args: Any, kwargs: dict[str, Any]) -> None:
     """Before the call, which the CPU may refuse too."""
-    watched = state.target.get("watched_dtypes", {}).get(name.strip("_"))
+    watched = state.spec.watched_dtypes.get(name.strip("_"))
     if not watched or kwargs.get("dtype") or any(isinstance(arg, torch.dtype) for arg in args):
         return
     with torch._C.DisableTorchFunction():
@@ -57,6 +63,21 @@ def note_dtype(state: State, name: str, args: Any, kwargs: dict[str, Any]) -> No
                 state.recorder.incident(
                     KernelDtype(sites.here(), tag.typed, call=name.strip("_"), dtype=dtype)
                 )
+
+
+def check_host_arguments(state: State, call: TorchCall, args: Any, kwargs: dict[str, Any]) -> None:
+    place, name = _ON_THE_HOST.get(call.name, (0, ""))
+    value = name and (args[place] if place < len(args) else kwargs.get(name))
+    if isinstance(value, torch.Tensor):
+        require_cpu(state, call, value, name)
+
+
+def require_cpu(state: State, call: TorchCall, tensor: Any, name: str) -> None:
+    tag = state.tags.get(tensor)
+    if tag and tag.device != CPU and not tag.goes_anywhere:
+        state.recorder.incident(
+            MustBeCpu(call.site, tag.born, call=call.name, argument=name, found=tag.device)
+        )
 
 
 @contextlib.contextmanager
@@ -94,7 +115,7 @@ def check_dtypes(state: State, call: TorchCall, value: Any) -> Any:
     if state.tags.device_of(value) == CPU:
         return value
     state.recorder.dtype(value, call.site)
-    instead = state.target["recast"].get(dtype_name(value.dtype))
+    instead = state.spec.recast.get(dtype_name(value.dtype))
     if instead is None:
         return value
     with running(state, call):

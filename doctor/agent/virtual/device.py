@@ -3,42 +3,34 @@
 from __future__ import annotations
 
 import contextlib
-from typing import Any, Iterator
+from typing import Iterator
 
 from ..events import Events
 from ..modules import ModuleWatch
-from . import parallel
-from .devices import cuda, mps
+from ..protocol.rehearsal import Rehearse
+from . import devices, fused
 from .dispatch_mode import DispatchMode
 from .function_mode import FunctionMode
-from .memory import watch
-from .shims import accelerator, callbacks, compilers, holders, legacy, precision, sharing, storage
+from .parallel import distributed, gathered, wrappers
+from .shims import callbacks, compilers, holders, precision, randomness, sharing, storage, weights
 from .state import State
 
+_PARTS = (
+    *(fused, devices, randomness, holders, storage, precision, compilers, sharing),
+    *(gathered, distributed, wrappers, weights),
+)
 
-def attach(target: dict[str, Any], events: Events, modules: ModuleWatch) -> State:
-    state = State(target, events, modules)
-    for shim in (
-        cuda,
-        mps,
-        accelerator,
-        legacy,
-        holders,
-        storage,
-        precision,
-        compilers,
-        sharing,
-        parallel,
-        watch,
-    ):
-        shim.install(state)
-    if target.get("shapes_only"):
+
+def switch_on(request: Rehearse, events: Events, modules: ModuleWatch) -> State:
+    """Patches torch, and enters the two modes for good."""
+    state = State(request.device, events, modules)
+    for part in _PARTS:
+        part.install(state)
+    if request.shapes_only:
         from . import shapes
 
         shapes.install(state)
-    function_mode = FunctionMode(state)
-
-    dispatch_mode = DispatchMode(state)
+    function_mode, dispatch_mode = FunctionMode(state), DispatchMode(state)
 
     @contextlib.contextmanager
     def modes() -> Iterator[None]:

@@ -21,21 +21,23 @@ _NO_KERNEL = ("prim::", "profiler::", "detach", "lift_fresh", "alias")
 _PER_TENSOR = ("_foreach_", "_fused_", "_amp_foreach")
 
 
-class DispatchMode(TorchDispatchMode):  # type: ignore[misc]
-    def __init__(self, state: State) -> None:
-        super().__init__()
-        self._state = state
-
+class _Mode(TorchDispatchMode):  # type: ignore[misc]
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         return False  # or the first op imports torch._dynamo, which takes seconds
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         with torch._C.DisableTorchFunction():
-            return self._handle(op, args, kwargs or {})
+            return self.run(op, facts_of(op), args, kwargs or {})
 
-    def _handle(self, op: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        state, facts = self._state, facts_of(op)
+
+class DispatchMode(_Mode):
+    def __init__(self, state: State) -> None:
+        super().__init__()
+        self._state = state
+
+    def run(self, op: Any, facts: OpFacts, args: Any, kwargs: dict[str, Any]) -> Any:
+        state = self._state
         if facts.implicit:  # only under inference mode: autograd takes these apart otherwise
             with self:
                 return op._op_dk(facts.composite, *args, **kwargs)
@@ -128,7 +130,7 @@ class DispatchMode(TorchDispatchMode):  # type: ignore[misc]
                 upcasts.note_result(state, call, tag.block, sources)
 
 
-class _Inside(TorchDispatchMode):  # type: ignore[misc]
+class _Inside(_Mode):
     """Runs and records an op on the device, and then the ops that it hides."""
 
     def __init__(
@@ -137,22 +139,13 @@ class _Inside(TorchDispatchMode):  # type: ignore[misc]
         super().__init__()
         self._state, self._call, self._flags, self._within = state, call, flags, within
 
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False
-
-    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        with torch._C.DisableTorchFunction():
-            return self.run(op, facts_of(op), args, kwargs or {})
-
     def run(self, op: Any, facts: OpFacts, args: Any, kwargs: dict[str, Any]) -> Any:
-        if facts.composite and self._state.kind == "mps" and _all_plain(args):
+        if facts.composite and self._state.spec.opens_composites and _all_plain(args):
             within = self._within if facts.implicit else (*self._within, facts.name)
             with _Inside(self._state, self._call, self._flags, within):
                 result = op._op_dk(facts.composite, *args, **kwargs)
         else:
-            cuda_only = self._state.target.get("cuda_only", ())
-            on_cpu = functools.partial(run_on_cpu, op, facts, cuda_only=cuda_only)
+            on_cpu = functools.partial(run_on_cpu, op, facts, own=self._state.spec.integer_kernels)
             result = _run(self._state, op, facts, args, kwargs, on_cpu)
         if not facts.implicit and not facts.name.startswith(_NO_KERNEL):
             named = {**dict(zip(facts.arguments, args)), **kwargs}

@@ -16,11 +16,16 @@ from ..protocol.base import NOWHERE
 from . import mixing
 from .autocast import active_dtype, cast_arguments
 from .bodies import body_of
-from .calls import begin_call, finish_call, note_dtype, note_users_call, running
-from .fused import as_the_target
+from .calls import (
+    begin_call,
+    check_host_arguments,
+    finish_call,
+    note_dtype,
+    note_users_call,
+    running,
+)
 from .graph import mark_nodes
 from .parallel.gathered import as_scalar
-from .special_calls import attention_back_ends, check_host_arguments, widened_for_fft
 from .state import State, TorchCall
 from .tags import CPU, Tag, tensors_in
 from .tensor_api import METHODS, PROPERTIES
@@ -115,9 +120,8 @@ class FunctionMode(TorchFunctionMode):  # type: ignore[misc]
             args, kwargs = cast_arguments(state, call, args, kwargs)
             if state.kind != CPU or not active_dtype(CPU):  # the CPU casts further down
                 note_dtype(state, name, args, kwargs)
-            args = widened_for_fft(state, call, args, kwargs)
-            with attention_back_ends(state, call, args, kwargs):
-                result = as_the_target(state, call, func, args, kwargs)
+            own = state.stand_ins.get(name) if (call.device or CPU) != CPU else None
+            result = own(state, call, func, args, kwargs) if own else func(*args, **kwargs)
         if call.forced and destination and isinstance(result, torch.Tensor):
             result = move(state, result, destination)
         if name in mixing.CPU_RESULTS:

@@ -7,31 +7,28 @@ import types
 from typing import Any, Callable, Iterator
 
 import torch
-from torch.utils._mode_utils import no_dispatch
 
+from ..protocol.incidents import Attention
 from .calls import running
+from .recorder import dtype_name
 from .state import State, TorchCall
-from .tags import CPU, tensors_in
+from .tags import tensors_in
 
-_HALF = (torch.float16, torch.bfloat16)
 _ATTENTION = ("query", "key", "value", "attn_mask", "dropout_p", "is_causal")
-_CPU_FLASH = 1  # as SDPBackend counts
-_WIDEST_FLASH_HEAD = 256
+_BACK_ENDS = ("flash", "mem_efficient", "math", "cudnn")
 
 
-def as_the_target(
-    state: State, call: TorchCall, func: Any, args: Any, kwargs: dict[str, Any]
-) -> Any:
-    stand_in = _STAND_INS.get(call.name) if state.tags.sees_frees else None
-    if stand_in is None or (call.device or CPU) == CPU or not _is_ordinary(func, args, kwargs):
-        return func(*args, **kwargs)
-    return stand_in(state, call, func, args, kwargs)
+def install(state: State) -> None:
+    """Attention is unfused, unless the device's own file says otherwise."""
+    state.stand_ins["scaled_dot_product_attention"] = attention_by(lambda *_: None)
 
 
-def _is_ordinary(func: Any, args: Any, kwargs: dict[str, Any]) -> bool:
-    tensors = tensors_in(*args, *kwargs.values())
+def is_ordinary(state: State, func: Any, given: dict[str, Any]) -> bool:
+    """Whether another kernel can take this call, and its memory would be counted."""
+    tensors = tensors_in(*given.values())
     return (
-        bool(tensors)
+        state.tags.sees_frees
+        and bool(tensors)
         and isinstance(func, types.BuiltinFunctionType)
         and tensors[0].is_floating_point()
         and not any(t.is_nested or t.is_sparse or t.is_meta for t in tensors)
@@ -40,38 +37,38 @@ def _is_ordinary(func: Any, args: Any, kwargs: dict[str, Any]) -> bool:
     )
 
 
-def _dropout(state: State, call: TorchCall, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-    """CUDA keeps a mask of one byte an element. The CPU keeps noise in the input's dtype."""
-    given = {**dict(zip(("input", "p", "train"), args)), **kwargs}
-    if state.kind == "cuda" and given["train"] and 0 < given["p"] < 1 and given["input"].numel():
-        return torch.native_dropout(given["input"], given["p"], True)[0]
-    return func(*args, **kwargs)
+def attention_by(fused: Callable[..., Any]) -> Callable[..., Any]:
+    """`fused(state, call, func, given)` gives the result, or None for want of a kernel."""
+
+    def attention(state: State, call: TorchCall, func: Any, args: Any, kwargs: Any) -> Any:
+        given = {**dict(zip(_ATTENTION, args)), **kwargs}
+        if not all(isinstance(given.get(name), torch.Tensor) for name in _ATTENTION[:3]):
+            return func(*args, **kwargs)
+        with _noting_back_ends(state, call, given):
+            if not is_ordinary(state, func, given):
+                return func(*args, **kwargs)
+            if (result := fused(state, call, func, given)) is not None:
+                return result
+            with _math_alone():
+                return func(*args, **kwargs)
+
+    return attention
 
 
-def _rms_norm(state: State, call: TorchCall, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-    given = {**dict(zip(("input", "normalized_shape", "weight", "eps"), args)), **kwargs}
-    weight = given.get("weight")
-    if state.target.get("fuses_rms_norm") and (
-        weight is None or weight.dtype == given["input"].dtype
-    ):
-        return _as_one_kernel(state, call, func, given, keeps_output=False)
-    return func(*args, **kwargs)
-
-
-def _attention(state: State, call: TorchCall, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-    given = {**dict(zip(_ATTENTION, args)), **kwargs}
-    if not all(isinstance(given.get(name), torch.Tensor) for name in _ATTENTION[:3]):
-        return func(*args, **kwargs)
-    if state.kind == "cuda" and _cuda_fuses(state, call, given):
-        # A fused kernel keeps no mask for its dropout, and the CPU's own takes no dropout.
-        if 0 < given.get("dropout_p", 0) < 1:
-            given["dropout_p"] = 0.0
-        if _cpu_fuses(given):
-            return func(**given)
-        return _as_one_kernel(state, call, func, given, keeps_output=True)
-    trains = torch.is_grad_enabled() and any(t.requires_grad for t in tensors_in(*given.values()))
-    with contextlib.nullcontext() if state.kind == "mps" and not trains else _math_alone():
-        return func(*args, **kwargs)
+@contextlib.contextmanager
+def _noting_back_ends(state: State, call: TorchCall, given: dict[str, Any]) -> Iterator[None]:
+    """Notes which back ends the program has left on, and lets the CPU use its own."""
+    switches = torch.backends.cuda
+    math = switches.math_sdp_enabled()
+    if not math:
+        on = tuple(name for name in _BACK_ENDS if getattr(switches, f"{name}_sdp_enabled", bool)())
+        dtype, masked = dtype_name(given["query"].dtype), given.get("attn_mask") is not None
+        state.recorder.incident(Attention(call.site, enabled=on, dtype=dtype, masked=masked))
+    switches.enable_math_sdp(True)
+    try:
+        yield
+    finally:
+        switches.enable_math_sdp(math)
 
 
 @contextlib.contextmanager
@@ -87,40 +84,7 @@ def _math_alone() -> Iterator[None]:
         switches.enable_math_sdp(math)
 
 
-def _cuda_fuses(state: State, call: TorchCall, given: dict[str, Any]) -> bool:
-    """As sdp_utils.cpp chooses. Where releases differ it says yes, which counts less."""
-    query, key, value = tensors = [given[name] for name in _ATTENTION[:3]]
-    if any(t.dim() != 4 or t.stride(-1) != 1 or t.size(0) != query.size(0) for t in tensors):
-        return False
-    gpus, index = state.target["gpus"], int((call.device or "").partition(":")[2] or 0)
-    major = ((gpus[index]["capability"] if index < len(gpus) else None) or (8, 0))[0]
-    half, switches = query.dtype in _HALF, torch.backends.cuda
-    grouped = query.size(1) != key.size(1)
-    if half and major >= 8 and query.size(-1) <= _WIDEST_FLASH_HEAD:
-        plain = given.get("attn_mask") is None and query.size(-1) == value.size(-1)
-        cudnn = major >= 9 and getattr(switches, "cudnn_sdp_enabled", bool)()
-        if cudnn or (plain and switches.flash_sdp_enabled()):
-            return True
-    dtypes = (torch.float32, torch.float16, *[torch.bfloat16] * (major >= 8))
-    alignment = 8 if half and major >= 7 else 4 if major >= 8 else 1
-    return bool(
-        switches.mem_efficient_sdp_enabled()
-        and major >= 5
-        and query.dtype in dtypes
-        and not grouped
-        and not any(t.size(-1) % alignment for t in tensors)
-    )
-
-
-def _cpu_fuses(given: dict[str, Any]) -> bool:
-    try:
-        with no_dispatch():
-            return bool(torch._fused_sdp_choice(**given) == _CPU_FLASH)
-    except RuntimeError:  # the call itself will say what is wrong
-        return False
-
-
-def _as_one_kernel(
+def as_one_kernel(
     state: State, call: TorchCall, func: Any, given: dict[str, Any], keeps_output: bool
 ) -> Any:
     names = [name for name, value in given.items() if isinstance(value, torch.Tensor)]
@@ -171,10 +135,3 @@ class _OneKernel(torch.autograd.Function):  # type: ignore[misc]
             weighted = (compute(*tensors) * grad).sum()  # as grad_outputs, it would import sympy
             found = iter(torch.autograd.grad(weighted, wanted, create_graph=twice))
         return (None, *count([next(found) if need else None for need in needed]))
-
-
-_STAND_INS: dict[str, Callable[..., Any]] = {
-    "dropout": _dropout,
-    "rms_norm": _rms_norm,
-    "scaled_dot_product_attention": _attention,
-}

@@ -13,7 +13,7 @@ _COMPOSITES = (
     _KEYS.CompositeExplicitAutograd,
     _KEYS.CompositeExplicitAutogradNonFunctional,
 )
-_HALF = (torch.float16, torch.bfloat16)
+HALF = (torch.float16, torch.bfloat16)
 # Half precision is ten times slower than float32 on most CPUs, and old releases lack it.
 _WIDENED = frozenset(
     {"mm", "addmm", "bmm", "baddbmm", "mv", "addmv", "dot", "convolution", "convolution_backward"}
@@ -72,22 +72,22 @@ def _has_bare_number(facts: OpFacts, args: Any) -> bool:
 
 
 def run_on_cpu(
-    op: Any, facts: OpFacts, args: Any, kwargs: dict[str, Any], cuda_only: Container[str]
+    op: Any, facts: OpFacts, args: Any, kwargs: dict[str, Any], own: Container[str]
 ) -> Any:
-    """`cuda_only` names the integer kernels that the target has and the CPU lacks."""
+    """`own` names the integer kernels that the target has and the CPU lacks."""
     if _has_bare_number(facts, args):
         return call_op(op, facts, args, kwargs)
-    if facts.base.startswith(_CPU_FLASH) and args[0].dtype in _HALF:
+    if facts.base.startswith(_CPU_FLASH) and args[0].dtype in HALF:
         return _widened_attention(op, args, kwargs)
     dtypes = {arg.dtype for arg in args if isinstance(arg, torch.Tensor)}
     dtype = dtypes.pop() if len(dtypes) == 1 else None
-    if cuda_only and f"{facts.base} {str(dtype).partition('.')[2]}" in cuda_only:
+    if own and f"{facts.base} {str(dtype).partition('.')[2]}" in own:
         result = op(*(_cast(arg, dtype, torch.float64) for arg in args), **kwargs)
         return _cast(result, torch.float64, dtype)
     # A norm takes half-precision inputs beside float32 weights, and only its first result is half.
-    mixed = dtype is None and "_norm" in facts.base and getattr(args[0], "dtype", None) in _HALF
+    mixed = dtype is None and "_norm" in facts.base and getattr(args[0], "dtype", None) in HALF
     dtype = args[0].dtype if mixed else dtype
-    if dtype not in _HALF:
+    if dtype not in HALF:
         return op(*args, **kwargs)
     if facts.name not in _WIDENED:
         try:

@@ -6,13 +6,14 @@ import collections
 import contextlib
 import functools
 import math
-from typing import TYPE_CHECKING, Any, Iterator, NamedTuple
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Iterator, Tuple
 
 import torch
 
-from .. import sites
 from ..events import Events
 from ..protocol.base import NOWHERE, Incident, Site
+from ..protocol.observed import DtypeUse, Holder, Layer, Mismatch, OpUse, TensorInfo
 from .tags import HeldBy, Tag, Tags
 
 if TYPE_CHECKING:
@@ -22,19 +23,14 @@ _LONGEST_LIST = 8
 _MOST_VARIANTS = 32
 
 
-class _Described(NamedTuple):
-    dtype: str
-    shape: tuple[int, ...]
-    contiguous: bool
-    channels_last: bool
-    requires_grad: bool
-    sparse: bool
+class _Described(Tuple[Any, ...]):
+    """A TensorInfo's fields, which are quicker to make and to hash."""
 
 
 class Recorder:
     def __init__(self, events: Events, tags: Tags) -> None:
         self.events, self._tags = events, tags
-        self._held: dict[Any, dict[str, Any]] | None = None
+        self._held: dict[Any, OpUse] | None = None
         self._held_incidents: list[Incident] = []
         self._recorded: set[Any] = set()
         self._variants: collections.Counter[Any] = collections.Counter()
@@ -45,25 +41,23 @@ class Recorder:
         self, name: str, call: TorchCall, args: dict[str, Any], output: Any, **flags: Any
     ) -> None:
         described = {key: _describe(value) for key, value in args.items()}
-        result = _describe(output) if isinstance(output, torch.Tensor) else None
         key = (name, call.name, call.site, call.layer, *described.values(), *flags.values())
-        if self._held is None and not self._is_new_op(key):
+        if not (self._is_new_op(key) if self._held is None else key not in self._held):
             return
-        event = {
-            "name": name,
-            "call": call.name,
-            "site": call.site,
-            "args": {key: _plain(value) for key, value in described.items()},
-            "output": _plain(result),
-            "phase": self.events.stage,
-            "layer": call.layer and {"kind": call.layer[0], "site": call.layer[1]},
-            "by_optimizer": call.by_optimizer,
-            **flags,
-        }
+        use = OpUse(
+            name,
+            call.name,
+            call.site,
+            {argument: _plain(value) for argument, value in described.items()},
+            _plain(_describe(output)),
+            layer=Layer(*call.layer) if call.layer else None,
+            by_optimizer=call.by_optimizer,
+            **{"phase": self.events.stage, **flags},
+        )
         if self._held is None:
-            self.events.emit("op", **event)
+            self.events.emit(use)
         else:
-            self._held.setdefault(key, event)
+            self._held[key] = use
 
     def _is_new_op(self, key: tuple[Any, ...]) -> bool:
         """An offset that moves on with each step would make the record grow for ever."""
@@ -89,59 +83,32 @@ class Recorder:
             incidents, self._held_incidents = self._held_incidents, []
             for incident in incidents if accepted else ():
                 self.incident(incident)
-            for key, event in held.items():
+            for key, use in held.items():
                 # A refused trial can still fill a cache, whose ops will never run again.
                 if self.events.is_new(key if accepted else key[:4]):
-                    self.events.emit("op", **event, tentative=not accepted)
+                    self.events.emit(replace(use, tentative=not accepted))
 
     def dtype(self, tensor: Any, site: Site) -> None:
         tag = self._tags.get(tensor)
         if tag and self.events.is_new(tensor.dtype, tag.typed, tag.holder):
-            self.events.emit(
-                "dtype",
-                dtype=dtype_name(tensor.dtype),
-                made=tag.typed,
-                site=site,
-                holder=_holder(tag.holder),
-                from_numpy=tag.from_numpy,
-            )
+            dtype, holder = dtype_name(tensor.dtype), _holder(tag.holder)
+            self.events.emit(DtypeUse(dtype, tag.typed, site, holder, tag.from_numpy))
 
     def mismatch(self, call: TorchCall, expected: str, stray: Tag, generator: bool = False) -> None:
-        if self.events.is_new("mismatch", stray.born, stray.holder, call.site):
-            self.events.emit(
-                "mismatch",
-                call=call.name,
-                expected=expected,
-                found=stray.device,
-                site=call.site,
-                made=self.optimizer_site if call.by_optimizer else stray.born,
-                holder=None
-                if call.by_optimizer
-                else _holder(self._container_of(stray) or stray.holder),
-                generator=generator,
-                by_optimizer=call.by_optimizer,
-            )
+        if not self.events.is_new("mismatch", stray.born, stray.holder, call.site):
+            return
+        met = Mismatch(call.name, expected, stray.device, call.site, generator=generator)
+        if call.by_optimizer:
+            self.events.emit(replace(met, made=self.optimizer_site, by_optimizer=True))
+        else:
+            holder = _holder(self._container_of(stray) or stray.holder)
+            self.events.emit(replace(met, made=stray.born, holder=holder))
 
     def incident(self, incident: Incident) -> None:
         if self._held is not None:  # a wrong guess at an input's dtype or shape can cause one
             self._held_incidents.append(incident)
-        elif self.events.is_new(incident):
-            self.events.incident(incident)
-
-    def device_request(self, device: str, made: Site) -> None:
-        self._at_this_site("device_request", device=device, made=made)
-
-    def numpy(self, implicit: bool) -> None:
-        self._at_this_site("numpy", implicit=implicit)
-
-    def autocast(self, device_type: str, dtype: Any, enabled: bool) -> None:
-        name = dtype_name(dtype) if dtype else None
-        self._at_this_site("autocast", device_type=device_type, dtype=name, enabled=enabled)
-
-    def _at_this_site(self, event: str, **fields: Any) -> None:
-        site = sites.here()
-        if self.events.is_new(event, site, *fields.values()):
-            self.events.emit(event, site=site, **fields)
+        else:
+            self.events.once(incident)
 
     def _container_of(self, stray: Tag) -> HeldBy | None:
         """The plain list or dict that hid this tensor, or its module, from Module.to."""
@@ -162,10 +129,8 @@ def dtype_name(dtype: Any) -> str:
     return str(dtype)[len("torch.") :]
 
 
-def _holder(holder: HeldBy | None) -> dict[str, Any] | None:
-    if holder is None:
-        return None
-    return {"kind": holder.kind, "owner": holder.owner, "name": holder.name, "site": holder.site}
+def _holder(held: HeldBy | None) -> Holder | None:
+    return Holder(*held[:4]) if held else None
 
 
 def _describe(value: Any) -> Any:
@@ -173,14 +138,10 @@ def _describe(value: Any) -> Any:
         if value.is_nested or torch.nn.parameter.is_lazy(value):
             return None
         dense = value.layout is torch.strided
-        return _Described(
-            dtype_name(value.dtype),
-            tuple(value.shape),
-            dense and value.is_contiguous(),
-            dense and value.is_contiguous(memory_format=torch.channels_last),
-            value.requires_grad,
-            not dense,
-        )
+        contiguous = dense and value.is_contiguous()
+        last = dense and value.is_contiguous(memory_format=torch.channels_last)
+        dtype, shape = dtype_name(value.dtype), tuple(value.shape)
+        return _Described((dtype, shape, contiguous, last, value.requires_grad, not dense))
     if isinstance(value, (list, tuple)):
         return tuple(map(_describe, value[:_LONGEST_LIST]))
     if isinstance(value, float):
@@ -193,5 +154,5 @@ def _describe(value: Any) -> Any:
 
 def _plain(value: Any) -> Any:
     if isinstance(value, _Described):
-        return value._asdict()
+        return TensorInfo(*value)
     return list(map(_plain, value)) if isinstance(value, tuple) else value

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import os
 import threading
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Callable
 
 import torch
 
@@ -14,6 +14,8 @@ from ..events import Events
 from ..modules import ModuleWatch
 from ..protocol.base import NOWHERE, Site
 from ..protocol.incidents import WorkerDevice
+from ..protocol.observed import DeviceRequest
+from ..protocol.rehearsal import DeviceSpec
 from .memory.ledger import Ledger
 from .memory.roles import Roles
 from .recorder import Recorder
@@ -45,16 +47,17 @@ class _Thread(threading.local):
 
 
 class State:
-    def __init__(self, target: dict[str, Any], events: Events, modules: ModuleWatch) -> None:
-        self.target, self.events, self.modules = target, events, modules
-        self.kind: str = target["kind"]
-        self.home = CPU if self.kind == CPU else f"{self.kind}:{target['index']}"
+    def __init__(self, spec: DeviceSpec, events: Events, modules: ModuleWatch) -> None:
+        self.spec, self.kind, self.events, self.modules = spec, spec.kind, events, modules
+        self.home = CPU if self.kind == CPU else f"{self.kind}:{spec.index}"
         self.ledger = Ledger(events, self.home)
         self.tags = Tags(self.ledger, counts_cpu=self.kind == CPU)
         self.roles = Roles(self)
         self.shapes: Shapes | None = None  # under --shapes-only
         self.recorder = Recorder(events, self.tags)
         self.thread = _Thread()
+        # By function, what computes it as the target would: (state, call, func, args, kwargs).
+        self.stand_ins: dict[str, Callable[..., Any]] = {}
         self.modes: tuple[Any, ...] = ()
         self.default_device: str | None = None  # from set_default_tensor_type
         self.default_dtype_site: Site = NOWHERE
@@ -67,18 +70,13 @@ class State:
 
     @property
     def count(self) -> int:
-        """Of the GPUs that the program's own CUDA_VISIBLE_DEVICES leaves."""
-        count, chosen = len(self.target["gpus"]) or 1, os.environ.get("CUDA_VISIBLE_DEVICES")
-        if self.kind != "cuda" or chosen == self.target.get("visible") or chosen is None:
+        """Of the GPUs that the program's own CUDA_VISIBLE_DEVICES, or its like, leaves."""
+        count, chosen = len(self.spec.gpus) or 1, os.environ.get(self.spec.visible_by)
+        if chosen is None or chosen == self.spec.visible:
             return count
         entries = [entry.strip() for entry in chosen.split(",")]
         valid = itertools.takewhile(lambda entry: entry.isdigit() and int(entry) < count, entries)
         return len(list(valid))
-
-    @property
-    def kind_of_a_number(self) -> str:
-        """What torch.device(0) means."""
-        return "mps" if self.kind == "mps" and self.target.get("numbers_mean_mps", True) else "cuda"
 
     def enter_forked_child(self) -> None:
         self._forked_after_opening = self._opened and not self.forking_as_spawn
@@ -95,7 +93,7 @@ class State:
     def resolve(self, wanted: Any) -> str | None:
         """The tag for a device argument; None for meta. An absent device becomes the target."""
         if isinstance(wanted, int):
-            kind, index = self.kind_of_a_number, wanted
+            kind, index = self.spec.numbers_mean, wanted
         else:
             with torch._C.DisableTorchFunction():
                 device = real_device(wanted)
@@ -106,7 +104,8 @@ class State:
             self.use_device()
             return f"{kind}:{self.current_index if index is None else index}"
         made = self.named_devices.get(id(wanted), (None, NOWHERE))[1]
-        self.recorder.device_request(kind if index is None else f"{kind}:{index}", made)
+        name = kind if index is None else f"{kind}:{index}"
+        self.events.once(DeviceRequest(name, sites.here(), made))
         return self.home
 
     def feed(self, tensor: Any, name: str, anywhere: bool) -> Any:

@@ -117,6 +117,16 @@ class Tags:
                 self._forget(key)
 
 
+def of_kind(kind: str, device: Any) -> Any:
+    """A device argument of a function that knows the kind, and so takes a number or nothing."""
+    return f"{kind}:{device}" if isinstance(device, int) else device or kind
+
+
+def number_of(device: str | None) -> int:
+    """The index in a tag's device."""
+    return int((device or "").partition(":")[2] or 0)
+
+
 def storage_of(tensor: Any) -> Any:
     """None for a tensor that has no memory of its own on the CPU, such as a meta tensor."""
     with torch._C.DisableTorchFunction():

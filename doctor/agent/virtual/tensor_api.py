@@ -9,11 +9,11 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from .. import sites
 from ..protocol.base import Site
-from .calls import begin_call, running
+from ..protocol.observed import NumpyUse
+from .calls import begin_call, require_cpu, running
 from .memory.blocks import GRADIENTS, WEIGHTS
-from .special_calls import require_cpu
 from .state import State, real_device
-from .tags import CPU
+from .tags import CPU, of_kind
 from .transfers import move
 
 PROPERTIES: dict[str, Callable[[State, Any, Any], Any]] = {}
@@ -38,8 +38,6 @@ def _device(state: State, tensor: Any, real: Any) -> Any:
 
 
 PROPERTIES["is_cpu"] = lambda state, tensor, real: real and state.tags.device_of(tensor) == CPU
-PROPERTIES["is_cuda"] = lambda state, tensor, _: state.tags.device_of(tensor).startswith("cuda")
-PROPERTIES["is_mps"] = lambda state, tensor, _: state.tags.device_of(tensor).startswith("mps")
 
 
 @_registers(PROPERTIES, "grad", "_grad")
@@ -77,17 +75,22 @@ def _to(state: State, func: Any, tensor: Any, *args: Any, **kwargs: Any) -> Any:
     return move(state, tensor, device, **options)
 
 
-@_registers(METHODS, "cuda")
-def _cuda(
-    state: State,
-    func: Any,
-    tensor: Any,
-    device: Any = None,
-    non_blocking: bool = False,
-    **rest: Any,
-) -> Any:
-    wanted = f"cuda:{device}" if isinstance(device, int) else device or "cuda"
-    return _to(state, torch.Tensor.to, tensor, wanted, non_blocking=non_blocking, **rest)
+def add_kind(kind: str) -> None:
+    """Gives tensors their is_cuda and cuda(), or the like."""
+
+    @_registers(METHODS, kind)
+    def to_kind(
+        state: State,
+        _: Any,
+        tensor: Any,
+        device: Any = None,
+        non_blocking: Any = False,
+        **rest: Any,
+    ) -> Any:
+        wanted = of_kind(kind, device)
+        return _to(state, torch.Tensor.to, tensor, wanted, non_blocking=non_blocking, **rest)
+
+    PROPERTIES[f"is_{kind}"] = lambda state, t, _: state.tags.device_of(t).startswith(kind)
 
 
 @_registers(METHODS, "cpu")
@@ -110,20 +113,23 @@ def _type(
         return name if kind == CPU else name.replace("torch.", f"torch.{kind}.", 1)
     if isinstance(dtype, torch.dtype):
         return _to(state, torch.Tensor.to, tensor, dtype)
-    # A legacy type names a device too: torch.FloatTensor sends the tensor to the CPU.
-    *place, leaf = (
-        dtype if isinstance(dtype, str) else f"{dtype.__module__}.{dtype.__name__}"
-    ).split(".")
-    wanted = place[1] if place[1:] in (["cuda"], ["mps"]) else CPU
-    element = torch.get_default_dtype() if leaf == "Tensor" else getattr(torch, leaf).dtype
+    wanted, element = legacy_type(state, dtype)
     return _to(state, torch.Tensor.to, tensor, None if wanted == kind else wanted, element)
+
+
+def legacy_type(state: State, kind: Any) -> tuple[str, Any]:
+    """The device and dtype of such a type or its name. torch.FloatTensor means the CPU."""
+    name = kind if isinstance(kind, str) else f"{kind.__module__}.{kind.__name__}"
+    *place, leaf = name.split(".")
+    device = place[1] if len(place) == 2 and place[1] in state.spec.accelerators else CPU
+    return device, torch.get_default_dtype() if leaf == "Tensor" else getattr(torch, leaf).dtype
 
 
 @_registers(METHODS, "numpy", "__array__")
 def _numpy(state: State, func: Any, tensor: Any, *args: Any, **kwargs: Any) -> Any:
     if state.tags.device_of(tensor) != CPU:
         if not kwargs.get("force"):
-            state.recorder.numpy(implicit=func.__name__ != "numpy")
+            state.events.once(NumpyUse(sites.here(), implicit=func.__name__ != "numpy"))
         # A copy, or torch.from_numpy would find the device's tag on this memory.
         tensor = move(state, tensor.detach(), CPU)
     if state.shapes and (kwargs.get("force") or not tensor.requires_grad):
@@ -133,7 +139,7 @@ def _numpy(state: State, func: Any, tensor: Any, *args: Any, **kwargs: Any) -> A
 
 @_registers(METHODS, "pin_memory")
 def _pin_memory(state: State, func: Any, tensor: Any, *args: Any, **kwargs: Any) -> Any:
-    if state.kind == "cuda":
+    if not state.spec.pins_own_tensors:
         require_cpu(state, begin_call(state, "pin_memory", [tensor]), tensor, "self")
     return move(state, tensor, state.tags.device_of(tensor), copy=True)
 
@@ -148,9 +154,9 @@ def _parse_to(state: State, func: Any, *args: Any, **kwargs: Any) -> Any:
     if args and isinstance(args[0], torch.Tensor):
         args = (_device(state, args[0], args[0].device), args[0].dtype, *args[1:])
     elif args and type(args[0]) is int:
-        args = (_of_index(state, args[0]), *args[1:])
+        args = (of_kind(state.spec.numbers_mean, args[0]), *args[1:])
     elif type(kwargs.get("device")) is int:
-        kwargs["device"] = _of_index(state, kwargs["device"])
+        kwargs["device"] = of_kind(state.spec.numbers_mean, kwargs["device"])
     parsed = func(*args, **kwargs)
     if args and id(args[0]) in state.named_devices:
         _name_device(state, parsed[0], state.named_devices[id(args[0])][1])
@@ -160,13 +166,11 @@ def _parse_to(state: State, func: Any, *args: Any, **kwargs: Any) -> Any:
 @_registers(METHODS, "device")
 def _construct_device(state: State, func: Any, *args: Any, **kwargs: Any) -> Any:
     if len(args) == 1 and type(args[0]) is int:
-        args = (_of_index(state, args[0]),)
+        args = (of_kind(state.spec.numbers_mean, args[0]),)
     device = func(*args, **kwargs)
     absent = device.type != state.kind or (device.index or 0) >= state.count
-    if absent and device.type in (
-        "cuda",
-        "mps",
-    ):  # one line that names it can feed many that use it
+    if absent and device.type in state.spec.accelerators:
+        # One line that names it can feed many that use it.
         origin = state.named_devices.get(id(args[0])) if args else None
         _name_device(state, device, origin[1] if origin else sites.here())
     return device
@@ -199,7 +203,3 @@ def _read_on_the_host(state: State, func: Any, tensor: Any, *args: Any, **kwargs
         tensor = state.shapes.inventions.readable(tensor)
     with _disable_current_modes():
         return func(tensor, *args, **kwargs)
-
-
-def _of_index(state: State, index: int) -> str:
-    return f"{state.kind_of_a_number}:{index}"

@@ -18,11 +18,11 @@ from .. import sites
 from ..protocol.base import NOWHERE, Site
 from ..protocol.incidents import Unpicklable
 from ..stops import summarise
-from ..virtual.tags import CPU, Tag
 from .main_guard import defined_only_under_guard
 
 if TYPE_CHECKING:
     from ..virtual.state import State
+    from ..virtual.tags import Tag
 
 _MOST_ITEMS = 64
 _DEEPEST = 12
@@ -96,7 +96,7 @@ class _Trial:
         kind = type(part)
         if issubclass(kind, torch.Tensor):
             tag = self._state.tags.get(part)
-            if tag and tag.device != CPU:
+            if tag and tag.device != "cpu":
                 self.on_device = tag
             return part.is_leaf or not part.requires_grad
         homes = [base.__module__.partition(".")[0] for base in kind.__mro__]

@@ -10,20 +10,19 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import psutil
 
+from ...agent.protocol.cluster import Connected, HandedOver, Join
 from ..machine.probe import LEAST_IMPORT_SECONDS
 from ..processes.agent_run import AgentRun, run_agent
-from ..processes.events import failure_of
 from .place import Place, neighbours_alive
 
-# torchrun kills a rank 30 seconds after it asked it to stop. By these times, rank 0 has stopped
-# waiting, the others have left, and an agent that is stuck has been ended.
-_GRACE, _LINGER, _LAST_MOMENT = 18, 23, 25
+# torchrun kills a rank 30 seconds after it asked it to stop. An agent that is stuck ends before.
+_LAST_MOMENT = 25
 _HEAD_START = 20
 _SEARCH_PATHS = ("PYTHONPATH", "LD_LIBRARY_PATH")
 _Courier = tuple[str, Mapping[str, str | None]]
@@ -38,9 +37,13 @@ class Meeting:
     alive: Mapping[int, bool] = field(default_factory=dict)
 
     @property
+    def handed_over(self) -> bool:
+        return bool(self.run and self.run.last(HandedOver))
+
+    @property
     def misses_leader(self) -> bool:
         """The agent itself worked, and found no rank 0 or no store."""
-        if self.run is None or not (failure := failure_of(self.run)):
+        if self.run is None or not (failure := self.run.failure):
             return self.run is not None
         return failure.stage == "meet" and failure.exception is not None
 
@@ -56,18 +59,10 @@ def meet(
     patience = max(timeout, LEAST_IMPORT_SECONDS)
     with tempfile.TemporaryDirectory(prefix="torchdoctor-", ignore_cleanup_errors=True) as name:
         files = {key: Path(name, key) for key in ("imported", "facts", "stop")}
-        request = {
-            **asdict(place),
-            **{key: str(file) for key, file in files.items()},
-            "task": "cluster",
-            "hosts": place.rank == 0 and not place.launcher_has_store,
-            "host": socket.gethostname(),
-            "tool": os.getpid(),
-            "wait": timeout,
-            "patience": patience,
-            "grace": _GRACE,
-            "linger": _LINGER,
-        }
+        imported, facts, stopped = map(str, files.values())
+        request = Join(
+            place, socket.gethostname(), os.getpid(), imported, facts, stopped, timeout, patience
+        )
         over, alive = threading.Event(), dict[int, bool]()
         checking = _in_background(_hand_in, check, files)
         _in_background(
@@ -90,21 +85,21 @@ def meet(
 
 
 def _run_courier(
-    python: str | None, request: dict[str, Any], limit: float, over: threading.Event
+    python: str | None, request: Join, limit: float, over: threading.Event
 ) -> tuple[AgentRun | None, str | None]:
     kept, problem = None, None
     for executable, variables in _couriers(python):
         examined = executable == python and not variables
         try:
-            run = run_agent(executable, {**request, "reduces": examined}, limit, variables)
+            run = run_agent(executable, replace(request, reduces=examined), limit, variables)
         except OSError:
             continue
-        failure = failure_of(run)
-        if failure is None or run.last("connected"):
+        failure = run.failure
+        if failure is None or run.last(Connected):
             return run, str(failure) if failure else None
         if failure.stage == "meet":
-            kept = None if request["launcher_has_store"] else run
-            problem = f"{request['address']}:{request['port']} could not be used: {failure}"
+            kept = None if request.place.launcher_has_store else run
+            problem = f"{request.place.address}:{request.place.port} could not be used: {failure}"
         problem = problem or f"torch.distributed could not be loaded: {failure}"
         if kept or over.is_set():  # it has waited its time for rank 0
             break

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from ...agent.protocol.cluster import Gathered, Heard, Reducing
 from ...facts import Environment, Finding, Plan, Skipped
 from ...facts.node import AllReduce, Node, Presence
 from ..recorded.snapshot import decode_fact
@@ -37,11 +38,11 @@ class Checkup:
 
 def nodes_of(meeting: Meeting, size: int) -> tuple[list[Node], dict[int, Checkup]]:
     run = meeting.run
-    heard = {(e["kind"], e["rank"]): e["body"] for e in (run.of_kind("heard") if run else ())}
+    heard = {(said.kind, said.rank): said.body for said in (run.all(Heard) if run else ())}
     if meeting.own:
         heard["facts", 0] = meeting.own
     heard.setdefault(("hello", 0), {"host": socket.gethostname()})
-    reducing, gathered = (run and run.last(kind) for kind in ("reducing", "gathered"))
+    reducing, gathered = (run.last(Reducing), run.last(Gathered)) if run else (None, None)
     checkups = {rank: _checkup(body) for (kind, rank), body in heard.items() if kind == "facts"}
 
     def presence(rank: int) -> Presence:
@@ -49,7 +50,7 @@ def nodes_of(meeting: Meeting, size: int) -> tuple[list[Node], dict[int, Checkup
         if alive is not None and ("hello", rank) not in heard:
             return "unheard" if alive else "absent"  # the living were only slow
         if ("sum", rank) not in heard and (
-            gone == "died" or alive is False or (gathered and rank in gathered["lost"])
+            gone == "died" or alive is False or (gathered and rank in gathered.lost)
         ):
             return "lost"
         if (gone and ("sum", rank) not in heard) or not (gathered or rank == 0 or rank in checkups):
@@ -64,7 +65,7 @@ def nodes_of(meeting: Meeting, size: int) -> tuple[list[Node], dict[int, Checkup
             return found
         own = {"error": meeting.problem} if rank == 0 and not gathered else {}
         result = heard.get(("sum", rank), own)
-        return replace(found, all_reduce=AllReduce(reducing["backend"], **result))
+        return replace(found, all_reduce=AllReduce(reducing.backend, **result))
 
     return list(map(node, range(size))), checkups
 

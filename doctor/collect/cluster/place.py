@@ -5,28 +5,16 @@ import os
 import re
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 import psutil
 
+from ...agent.protocol.cluster import Place as Place
 from ...base.errors import UsageError
 
 _MOST_RANKS = 10**6
 _PORTS = range(20000, 29000)  # below those that Linux hands out, and torchrun's 29400 and 29500
 _JOB = ("MASTER_ADDR", "MASTER_PORT", "TORCHELASTIC_RUN_ID")
 _HOW = "Start it once for each rank, by `torchrun --no-python` or by `srun`."
-
-
-@dataclass(frozen=True)
-class Place:
-    rank: int
-    size: int
-    local_rank: int
-    address: str
-    port: int
-    launcher_has_store: bool = False
-    attempt: str = "0"
-    from_slurm: bool = False
 
 
 def read_place(variables: Mapping[str, str]) -> Place:

@@ -22,20 +22,20 @@ _VARIABLES = ("CUDA_VISIBLE_DEVICES", "HSA_OVERRIDE_GFX_VERSION", "LD_LIBRARY_PA
 def read_environment(python: str | None) -> Environment:
     """Of the interpreter that --python names, or else the project's."""
     found = find_interpreter(python)
-    conda_prefix = found["prefix"] if Path(found["prefix"], "conda-meta").is_dir() else None
-    packages = read_packages(found["path"], conda_prefix)
-    macos = Version(found["macos"]) if found["macos"] else None
-    platform = Platform(found["system"], found["machine"], macos, found["rosetta"], found["wsl"])
-    folder = found["torch_folder"]
+    conda_prefix = found.prefix if Path(found.prefix, "conda-meta").is_dir() else None
+    packages = read_packages(found.path, conda_prefix)
+    macos = Version(found.macos) if found.macos else None
+    platform = Platform(found.system, found.machine, macos, found.rosetta, found.wsl)
+    folder = found.torch_folder
     build = read_build(Path(folder), packages.get("torch")) if folder else None
     survey = survey_gpus()
     visible = survey.visible(os.environ.get("CUDA_VISIBLE_DEVICES"))
     environment = Environment(
         Interpreter(
-            found["executable"],
-            Version(found["version"]),
-            found["markers"],
-            find_installer(found["prefix"], found["has_pip"], packages),
+            found.executable,
+            Version(found.version),
+            found.markers,
+            find_installer(found.prefix, found.has_pip, packages),
             find_shell(),
             conda_prefix,
         ),

@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 
+from ...agent.protocol.tasks import ImportFailed, TryImport
 from ...facts import Environment, Import, Package
 from ...knowledge.pins import pins_of
 from ...knowledge.version_pairs import pairs
-from ..processes.agent_run import Event, run_agent
-from ..processes.events import failure_of
+from ..processes.agent_run import run_agent
 from .probe import LEAST_IMPORT_SECONDS
 
 # These load lazily, so a bare import proves little. A name that a release lacks is passed over.
@@ -75,30 +75,28 @@ def _main_module(package: Package) -> str | None:
 
 
 def _import(environment: Environment, timeout: float, package: Package) -> Import:
-    module = _main_module(package)
+    module = _main_module(package) or ""
     names = [module, *(f"{module}:{name}" for name in _ENTRANCES.get(package.name, ()))]
-    request = {"task": "import", "names": names}
-    run = run_agent(environment.interpreter.executable, request, timeout, _OFFLINE)
-    if event := run.last("import_error"):
+    run = run_agent(environment.interpreter.executable, TryImport(names), timeout, _OFFLINE)
+    if event := run.last(ImportFailed):
         return _traced(package, event, environment.packages)
-    failure = failure_of(run)
-    return Import(package.name, str(failure), package.name) if failure else Import(package.name)
+    if failure := run.failure:
+        return Import(package.name, str(failure), package.name, ended=failure.ended)
+    return Import(package.name)
 
 
-def _traced(package: Package, event: Event, packages: Mapping[str, Package]) -> Import:
+def _traced(package: Package, event: ImportFailed, packages: Mapping[str, Package]) -> Import:
     owners = {module: other.name for other in packages.values() for module in other.modules}
     owners |= {module: name for module, name in _ONCE_SHIPPED_BY.items() if name in packages}
     owners |= {name.replace("-", "_"): name for name in packages}
-    running = [package.name, *(owners[module] for module in event["running"] if module in owners)]
-    wanted = (event["wanted"] or "").partition(".")[0]
+    running = [package.name, *(owners[module] for module in event.running if module in owners)]
+    wanted = (event.wanted or "").partition(".")[0]
     provider = owners.get(wanted)
-    if event["absent"] and wanted and not provider:
-        return Import(package.name, event["error"], running[-1], missing=wanted)
-    if not provider and event["error"].startswith(("ImportError", "OSError")):
-        return Import(package.name, event["error"], running[-1])  # its own binary did not load
+    if event.absent and wanted and not provider:
+        return Import(package.name, event.error, running[-1], missing=wanted)
+    if not provider and event.error.startswith(("ImportError", "OSError")):
+        return Import(package.name, event.error, running[-1])  # its own binary did not load
     # Otherwise the innermost package refused a call from the one outside it.
     provider = provider or running[-1]
     importer = next((name for name in reversed(running) if name != provider), None)
-    return Import(
-        package.name, event["error"], importer or provider, provider if importer else None
-    )
+    return Import(package.name, event.error, importer or provider, provider if importer else None)

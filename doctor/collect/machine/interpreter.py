@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 from ...base.errors import UsageError
 
 if TYPE_CHECKING:
-    from ..processes.agent_run import Event
+    from ...agent.protocol.tasks import Description
 
 _TIMEOUT_SECONDS = 30
 
 
-def find_interpreter(requested: str | None) -> "Event":
+def find_interpreter(requested: str | None) -> "Description":
     """The agent's description of the interpreter. Its path is never resolved: a venv is a link."""
     if path := named_interpreter(requested):
         return describe(path)
@@ -24,7 +24,7 @@ def find_interpreter(requested: str | None) -> "Event":
             description = describe(path)
         except UsageError:
             continue
-        if description["torch_folder"]:
+        if description.torch_folder:
             return description
     return describe(sys.executable)
 
@@ -39,19 +39,21 @@ def named_interpreter(requested: str | None) -> str | None:
     return path
 
 
-def describe(python: str) -> "Event":
-    from ..processes.agent_run import run_agent  # the static scan seldom starts anything
+def describe(python: str) -> "Description":
+    """Starts it, which the static scan seldom needs to."""
+    from ...agent.protocol.tasks import Describe, Description
+    from ..processes.agent_run import run_agent
 
     python = os.path.abspath(python)
     try:
-        run = run_agent(python, {"task": "describe"}, _TIMEOUT_SECONDS)
+        run = run_agent(python, Describe(python), _TIMEOUT_SECONDS)
     except OSError as error:
         raise UsageError(f"Cannot start '{python}': {error.strerror}.") from error
-    description = run.last("interpreter")
+    description = run.last(Description)
     if description is None:
         said = f": {run.last_words}" if run.last_words else ""
         raise UsageError(f"'{python}' is not a working Python 3.8+; it {run.ending.reason}{said}")
-    return {**description, "executable": python}
+    return description
 
 
 def _project_environments() -> Iterator[str]:

@@ -70,7 +70,7 @@ def _ask(python: str, must_know: bool) -> tuple[Version | None, Path | None]:
         if must_know:
             raise
         return None, None
-    return Version(found["version"]), Path(found["torch_folder"]) if found["torch_folder"] else None
+    return Version(found.version), Path(found.torch_folder) if found.torch_folder else None
 
 
 def _site_folders(prefix: Path, python: str) -> Iterator[Path]:

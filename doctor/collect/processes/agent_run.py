@@ -1,77 +1,112 @@
 """Puts the agent into the examined interpreter, and reads back what it wrote."""
 
-import json
+import os
+import pickle
+import re
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypeVar
 
+from ...agent.protocol import tasks
+from ...agent.protocol.base import Event, Record, Stopped
+from ...facts import Failure, Frame, Site
+from .events import EventReader, Stamped
 from .watch import Ending, run_watched
 
 if TYPE_CHECKING:
     from ...guard import Guard
 
-AGENT = Path(__file__).parents[2] / "agent"
 QUIET_PYTHON = {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONUNBUFFERED": "1"}
+_AGENT = Path(__file__).parents[2] / "agent"
 _TAIL_BYTES = 8000
-
-Event = dict[str, Any]
+_DUMPED_FRAME = re.compile(r'File "(.+)", line (\d+) in ')
+_NOT_USERS = re.compile(r"[/\\](site-packages|dist-packages|agent|[Ll]ib[/\\]python[\d.]+)[/\\]|^<")
+_STOPPED_BY: dict[str, Stopped] = {"timeout": "timeout", "memory": "tool", "interrupt": "tool"}
+_Event = TypeVar("_Event", bound=Event)
 
 
 @dataclass(frozen=True)
 class AgentRun:
-    events: list[Event]
+    events: Sequence[Stamped]
     ending: Ending
-    output_tail: str
-    crash_dump: str  # faulthandler's stacks, after a crash or just before a timeout
+    finished: bool = False
+    output_tail: str = ""
+    crash_dump: str = ""  # faulthandler's stacks, after a crash or just before a timeout
 
-    def of_kind(self, kind: str) -> list[Event]:
-        return [event for event in self.events if event["event"] == kind]
+    def all(self, kind: type[_Event]) -> tuple[_Event, ...]:
+        return tuple(event for event, _, _ in self.events if isinstance(event, kind))
 
-    def last(self, kind: str) -> Event | None:
-        found = self.of_kind(kind)
-        return found[-1] if found else None
+    def last(self, kind: type[_Event]) -> _Event | None:
+        return next(reversed(self.all(kind)), None)
 
     @property
     def last_words(self) -> str:
         lines = self.output_tail.strip().splitlines()
         return lines[-1].strip()[:300] if lines else ""
 
+    @property
+    def failure(self) -> Failure | None:
+        """The first that the agent reported, which launchers only repeat. Or else how it ended."""
+        if (reported := self.all(Failure)) or self.finished:
+            return next(iter(reported), None)
+        stage, how = self.last(tasks.Stage), self.ending.how
+        said = f' after printing "{self.last_words}"' if self.last_words else ""
+        site = Site(
+            Frame(file, int(line), user=True)
+            for file, line in _DUMPED_FRAME.findall(self.crash_dump)
+            if not _NOT_USERS.search(file) and os.path.isfile(file)
+        )
+        message, name = f"the process {self.ending.reason}{said}", stage.name if stage else "start"
+        return Failure(name, message, None, site, _STOPPED_BY.get(how, "program"), how)
+
 
 def run_agent(
-    python: str,
-    request: Mapping[str, Any],
+    program: str | Sequence[str],
+    request: Record,
     timeout: float,
     variables: Mapping[str, str | None] | None = None,
     guard: "Guard | None" = None,
+    is_enough: Callable[[Event], bool] = lambda _: False,
 ) -> AgentRun:
-    scratch = guard.scratch if guard else None
+    """`program` is an interpreter, or a command in whose every Python process the agent is to be.
+
+    `is_enough` sees each event as it comes, and can end the run.
+    """
     with tempfile.TemporaryDirectory(
-        prefix="torchdoctor-", dir=scratch, ignore_cleanup_errors=True
-    ) as name:
-        events, crash, log, order = (Path(name, n) for n in ("events", "crash", "log", "request"))
-        paths = {"events": str(events), "crash": str(crash), "timeout": timeout}
-        order.write_text(json.dumps({**request, **paths}), encoding="utf-8")
-        command = [python, str(AGENT / "__main__.py"), str(order)]
-        ending = run_watched(
-            guard.command(command) if guard else command,
-            {**QUIET_PYTHON, **(variables or {}), **(guard.variables if guard else {})},
-            log,
-            timeout,
-        )
-        return AgentRun(read_events(events), ending, tail(log), tail(crash))
+        prefix="torchdoctor-", dir=guard.scratch if guard else None, ignore_cleanup_errors=True
+    ) as folder:
+        log, written = Path(folder, "log"), Path(folder, tasks.EVENTS_FOLDER)
+        written.mkdir()
+        Path(folder, tasks.REQUEST_FILE).write_bytes(pickle.dumps(request, protocol=4))
+        reader, events = EventReader(written, dict(getattr(request, "served", ()))), []
+        variables = {**QUIET_PYTHON, **(variables or {}), **(guard.variables if guard else {})}
+        if is_task := isinstance(program, str):
+            program = [program, str(_AGENT / "__main__.py"), folder, str(timeout)]
+        else:
+            own = variables.get("PYTHONPATH", os.environ.get("PYTHONPATH"))
+            path = os.pathsep.join(filter(None, (str(_AGENT / "startup"), own)))
+            variables = {**variables, "PYTHONPATH": path, tasks.FOLDER_VARIABLE: folder}
+
+        def poll() -> bool:
+            events.extend(new := reader.read())
+            return any(is_enough(event) for event, _, _ in new)
+
+        argv = guard.command(program) if guard else program
+        try:
+            ending = run_watched(argv, variables, log, timeout, poll)
+        except KeyboardInterrupt:
+            if is_task:
+                raise
+            ending = Ending(None, "was interrupted", "interrupt")  # it may have shown faults
+        poll()
+        done = any(isinstance(event, tasks.Done) for event, _, _ in events)
+        tails = _tail(log), _tail(Path(folder, tasks.CRASH_FILE))
+        return AgentRun(events, ending, done if is_task else ending.code == 0, *tails)
 
 
-def read_events(path: Path) -> list[Event]:
-    if not path.exists():
-        return []
-    with path.open(encoding="utf-8") as lines:
-        # A process that is killed can leave half a line.
-        return [json.loads(line) for line in lines if line.endswith("\n")]
-
-
-def tail(path: Path) -> str:
+def _tail(path: Path) -> str:
     if not path.exists():
         return ""
     with path.open("rb") as file:

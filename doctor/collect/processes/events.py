@@ -1,80 +1,65 @@
-"""Turns the agent's events into facts."""
+"""Reads the events that the agent's processes write, as they come."""
 
-import os
-import re
-from collections.abc import Callable
-from typing import Any, TypeVar
+import importlib
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import msgspec
 
-from ...facts import Failure, Frame, Holder, Incident, Layer, Site, TensorInfo, seen
-from .agent_run import AgentRun, Event
+from ...agent import protocol
+from ...agent.protocol.base import Event
+from ...facts import Failure, Frame, OpUse, Site, TensorInfo
 from .try_blocks import caught_at
 
-T = TypeVar("T")
-_DUMPED_FRAME = re.compile(r'File "(.+)", line (\d+) in ')
-_NOT_USERS = re.compile(r"[/\\](site-packages|dist-packages|agent|[Ll]ib[/\\]python[\d.]+)[/\\]|^<")
+
+class Stamped(NamedTuple):
+    event: Event
+    process: int = 0
+    rank: int | None = None  # in a distributed job
 
 
-def decode(kind: Callable[..., T], event: Event) -> T:
-    """Builds a fact from the event that has its fields."""
-    return kind(
-        **{
-            key: _FIELDS[key](value) if key in _FIELDS and value is not None else value
-            for key, value in event.items()
-            if key != "event"
-        }
-    )
+class EventReader:
+    """Of a folder that has a file for each process."""
 
+    def __init__(self, folder: Path, served: Mapping[str, bytes]) -> None:
+        self._folder, self._served = folder, served
+        self._read: dict[Path, int] = {}
 
-def incident_of(event: Event) -> Incident:
-    kind: type[Incident] = getattr(seen, event["kind"])
-    return msgspec.convert(event["fields"], kind, dec_hook=lambda _, frames: _site(frames))
+    def read(self) -> list[Stamped]:
+        """Those that are new. A line that is still being written waits for the next call."""
+        found: list[Stamped] = []
+        for path in sorted(self._folder.glob("*")):
+            with path.open("rb") as file:
+                start = file.seek(self._read.get(path, 0))
+                whole, newline, _ = file.read().rpartition(b"\n")
+            self._read[path] = start + len(whole + newline)
+            found += map(self._decode, whole.splitlines())
+        return found
 
+    def _decode(self, line: bytes) -> Stamped:
+        try:
+            # msgspec's own parser refuses the lone surrogates of a file name that is not UTF-8.
+            module, name, fields, process, rank = json.loads(line)
+            kind = getattr(importlib.import_module(f"{protocol.__name__}.{module}"), name)
+            event = msgspec.convert(fields, kind, dec_hook=self._site)
+        except (ValueError, TypeError, ImportError, AttributeError, msgspec.MsgspecError) as error:
+            return Stamped(Failure("events", f"an event cannot be read: {error}", stopped="tool"))
+        if isinstance(event, OpUse):
+            event = replace(event, args={key: _argument(arg) for key, arg in event.args.items()})
+        return Stamped(event, process, rank)
 
-def failure_of(run: AgentRun) -> Failure | None:
-    """The failure that the agent reported, or else the way that its process ended."""
-    if event := run.last("failure"):
-        return decode(Failure, event)
-    if run.last("done"):
-        return None
-    stage = run.last("stage")
-    said = f' after printing "{run.last_words}"' if run.last_words else ""
-    frames = [
-        Frame(file, int(line), user=True)
-        for file, line in _DUMPED_FRAME.findall(run.crash_dump)
-        if not _NOT_USERS.search(file) and os.path.isfile(file)
-    ]
-    return Failure(
-        stage["name"] if stage else "start",
-        f"the process {run.ending.reason}{said}",
-        site=Site(tuple(frames)),
-    )
-
-
-def _site(frames: list[list[Any]]) -> Site:
-    # Only the innermost `try` counts. One further out is no fallback: it hides the failure.
-    return Site(
-        tuple(
-            Frame(file, line, user, () if depth else caught_at(file, line))
+    def _site(self, _: type, frames: list[list[Any]]) -> Site:
+        # Only the innermost `try` counts. One further out is no fallback: it hides the failure.
+        return Site(
+            Frame(file, line, user, () if depth else caught_at(file, line, self._served))
             for depth, (file, line, user, _) in enumerate(frames)
         )
-    )
 
 
-def _value(value: Any) -> Any:
+def _argument(value: Any) -> Any:
     if isinstance(value, dict):
-        return TensorInfo(**{**value, "shape": tuple(value["shape"])})
-    return tuple(map(_value, value)) if isinstance(value, list) else value
-
-
-_FIELDS: dict[str, Callable[[Any], Any]] = {
-    "site": _site,
-    "made": _site,
-    "holder": lambda event: decode(Holder, event),
-    "layer": lambda event: decode(Layer, event),
-    "args": lambda args: {name: _value(value) for name, value in args.items()},
-    "output": _value,
-    "within": tuple,
-    "moments": lambda pairs: tuple(map(tuple, pairs)),
-}
+        return msgspec.convert(value, TensorInfo)
+    return tuple(map(_argument, value)) if isinstance(value, list) else value

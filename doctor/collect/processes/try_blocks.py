@@ -1,19 +1,15 @@
 """Finds the `try` blocks around a line: code with its own fallback is not at fault."""
 
 import ast
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
-from .patched_sources import served_source
 
-
-def caught_at(file: str, line: int) -> tuple[str, ...]:
-    return tuple(
-        name
-        for lines, names in _blocks(file, served_source(file))
-        if line in lines
-        for name in names
-    )
+def caught_at(file: str, line: int, served: Mapping[str, bytes]) -> tuple[str, ...]:
+    """The exceptions that are handled there. `served` stands in for files, by real path."""
+    source = served.get(str(Path(file).resolve())) if served else None
+    return tuple(name for lines, names in _blocks(file, source) if line in lines for name in names)
 
 
 @cache

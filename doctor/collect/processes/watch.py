@@ -12,6 +12,7 @@ from pathlib import Path
 
 import psutil
 
+from ...agent.protocol.base import Ended
 from .host_memory import Gauge, Headroom
 
 _MARK = "TORCHDOCTOR_PROCESS"
@@ -23,6 +24,7 @@ _WINDOWS_CRASHES = {0xC0000005: "an access violation", 0xC00000FD: "a stack over
 class Ending:
     code: int | None
     reason: str  # completes "the process ..."
+    how: Ended = "exit"
 
 
 def run_watched(
@@ -48,27 +50,29 @@ def run_watched(
         watched, gauge = psutil.Process(process.pid), Gauge()
         while True:
             with contextlib.suppress(subprocess.TimeoutExpired):
-                code = process.wait(_POLL_SECONDS)
-                return Ending(code, describe_exit(code))
+                return _ending_of(process.wait(_POLL_SECONDS))
             if is_done():
                 return Ending(0, "had shown enough")
             if time.monotonic() > deadline:
-                return Ending(None, f"timed out after {timeout:g} seconds (see --timeout)")
+                return Ending(
+                    None, f"timed out after {timeout:g} seconds (see --timeout)", "timeout"
+                )
             if _exhausts_memory(watched, gauge.read()):
-                return Ending(None, "was stopped before it used up this machine's memory")
+                return Ending(None, "was stopped before it used up this machine's memory", "memory")
     finally:
         _end_tree(process, mark)
 
 
-def describe_exit(code: int) -> str:
+def _ending_of(code: int) -> Ending:
     if code in _WINDOWS_CRASHES:
-        return f"crashed with {_WINDOWS_CRASHES[code]}"
+        return Ending(code, f"crashed with {_WINDOWS_CRASHES[code]}", "crash")
     if code >= 0:
-        return f"exited with status {code}"
+        return Ending(code, f"exited with status {code}")
     try:
-        return f"crashed with {signal.Signals(-code).name} ({signal.strsignal(-code)})"
+        reason = f"crashed with {signal.Signals(-code).name} ({signal.strsignal(-code)})"
     except ValueError:
-        return f"was ended by signal {-code}"
+        return Ending(code, f"was ended by signal {-code}")
+    return Ending(code, reason, "killed" if -code == signal.SIGKILL else "crash")
 
 
 def _exhausts_memory(process: psutil.Process, room: Headroom) -> bool:

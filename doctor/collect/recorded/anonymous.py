@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ...base.redaction import without_secrets
-from ...facts import Environment, Failure, Package, Probe
+from ...facts import Environment, Package, Probe, Site
 
 _URL = re.compile(r"\b[a-z][a-z0-9+]*://\S+")
 _PATH = re.compile(r"""(?<![\w.>])(?:[A-Za-z]:[/\\]|\\\\|~?/)[^\s'":;,()]*""")
@@ -45,7 +45,7 @@ def _probe(probe: Probe) -> Probe:
     failure = probe.failure
     return replace(
         probe,
-        failure=failure and Failure(failure.stage, _scrub(failure.message), failure.exception),
+        failure=failure and replace(failure, message=_scrub(failure.message), site=Site()),
         cuda_problem=_scrub_if(probe.cuda_problem),
         mps_problem=_scrub_if(probe.mps_problem),
         kernels={index: _scrub_if(problem) for index, problem in probe.kernels.items()},

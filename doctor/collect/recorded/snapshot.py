@@ -38,14 +38,28 @@ def read_snapshot(text: str, source: str) -> Environment:
         document = json.JSONDecoder().raw_decode(unquoted, start.start() if start else 0)[0]
         if document["format_version"] > FORMAT_VERSION:
             raise UsageError(f"--env: '{source}' is from a newer torchdoctor. Update this one.")
+        for tried in document["environment"].get("imports", ()):
+            tried.setdefault("ended", _ended(tried.get("error") or ""))
         environment = msgspec.convert(
             document["environment"], Environment, dec_hook=decode_fact, str_keys=True
         )
-    except (msgspec.MsgspecError, ValueError, KeyError, TypeError, RecursionError) as error:
+    except (
+        msgspec.MsgspecError,
+        ValueError,
+        KeyError,
+        TypeError,
+        AttributeError,
+        RecursionError,
+    ) as error:
         raise UsageError(f"--env: '{source}' is a damaged snapshot: {error}") from error
     # The file is someone else's text, and the interpreter's name goes into commands.
     interpreter = replace(environment.interpreter, executable="python", conda_prefix=None)
     return replace(environment, interpreter=interpreter, origin="recorded", source=source)
+
+
+def _ended(error: str) -> str | None:
+    """Snapshots from before `Import.ended` have it only in these words."""
+    return "timeout" if "timed out after" in error else "crash" if "crashed with" in error else None
 
 
 def decode_fact(kind: type, value: Any) -> Any:

@@ -12,8 +12,8 @@ from typing import Any
 
 import cloudpickle
 
+from ...agent.protocol.rehearsal import InputSpec, ModelRequest
 from ...base.errors import UsageError
-from .model_request import InputSpec, ModelRequest
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -28,8 +28,7 @@ _PICKLE = SimpleNamespace(__name__="cloudpickle", Pickler=_Pickler)
 
 @contextlib.contextmanager
 def handed_over(model: Any, inputs: Any) -> Iterator[ModelRequest]:
-    import torch  # the caller's own, since a model is at hand
-
+    torch = sys.modules.get("torch")  # the caller's own. A factory can come without it
     if not callable(model):
         raise UsageError(f"The model is a {type(model).__name__}. Pass an nn.Module or a factory.")
     named: list[tuple[str | None, Any]]
@@ -38,21 +37,29 @@ def handed_over(model: Any, inputs: Any) -> Iterator[ModelRequest]:
     else:
         given = () if inputs is None else inputs if isinstance(inputs, tuple) else (inputs,)
         named = [(None, value) for value in given]
-    makers = list(map(type, model.modules())) if isinstance(model, torch.nn.Module) else [model]
+    makers = (
+        list(map(type, model.modules()))
+        if torch and isinstance(model, torch.nn.Module)
+        else [model]
+    )
     with tempfile.TemporaryDirectory(prefix="torchdoctor-") as folder:
         path = os.path.join(folder, "model")
         with open(path, "wb") as file:
-            cloudpickle.dump({"path": sys.path, "cells": _cells()}, file)
+            cloudpickle.dump({"path": sys.path, "cells": _cells(), "has_torch": bool(torch)}, file)
         try:
-            with _by_value(makers):
-                torch.save((model, [v for _, v in named]), f"{path}.pt", pickle_module=_PICKLE)
+            with _by_value(makers), open(f"{path}.pt", "wb") as file:
+                handed = model, [value for _, value in named]
+                if torch:
+                    torch.save(handed, file, pickle_module=_PICKLE)
+                else:
+                    _Pickler(file).dump(handed)
         except Exception as error:
             raise UsageError(
                 f"The model and its inputs cannot be copied ({type(error).__name__}: {error}). "
                 "Pass a function that builds the model."
             ) from error
         specs = tuple(InputSpec(name, (), None) for name, _ in named)
-        yield ModelRequest(path, is_file=False, name=None, init="{}", inputs=specs, is_handed=True)
+        yield ModelRequest(path, is_file=False, name=None, init={}, inputs=specs, is_handed=True)
 
 
 def _cells() -> dict[str, list[str]]:

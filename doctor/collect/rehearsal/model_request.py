@@ -5,14 +5,14 @@ import json
 import os
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
+from ...agent.protocol.rehearsal import InputSpec
+from ...agent.protocol.rehearsal import ModelRequest as ModelRequest
 from ...base.errors import UsageError, did_you_mean
 from ...base.text_file import parse_toml, parse_yaml, read_text, unwrapped
-from ..processes.agent_run import AgentRun
 
 _DOTTED = r"[^\W\d]\w*(?:\.[^\W\d]\w*)*"
 _DTYPES = (
@@ -20,23 +20,6 @@ _DTYPES = (
     *("int64", "int32", "int16", "int8", "uint8", "bool"),
 )
 _DTYPE_ALIASES = dict(float="float32", double="float64", half="float16", long="int64", int="int32")
-
-
-@dataclass(frozen=True)
-class InputSpec:
-    name: str | None
-    shape: tuple[int, ...]
-    dtype: str | None
-
-
-@dataclass(frozen=True)
-class ModelRequest:
-    source: str  # an absolute path, or a module's name
-    is_file: bool
-    name: str | None
-    init: str  # a dict as a Python literal, which keeps tuples and integer keys as JSON would not
-    inputs: tuple[InputSpec, ...]
-    is_handed: bool = False  # the source holds a live model and its inputs, pickled
 
 
 def parse_model_request(model: str, init: Sequence[str], inputs: Sequence[str]) -> ModelRequest:
@@ -52,13 +35,7 @@ def parse_model_request(model: str, init: Sequence[str], inputs: Sequence[str]) 
     if len(set(names)) < len(names):
         raise UsageError("--input: an argument is named twice.")
     source = os.path.abspath(source) if is_file else source
-    return ModelRequest(source, is_file, name, repr(parse_init(init)), specs)
-
-
-def raise_if_misnamed(run: AgentRun) -> None:
-    """Some slips in the flags show only once the model's code is loaded."""
-    if event := run.last("usage"):
-        raise UsageError(event["text"])
+    return ModelRequest(source, is_file, name, parse_init(init), specs)
 
 
 def parse_input(text: str) -> InputSpec:

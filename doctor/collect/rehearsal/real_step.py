@@ -1,25 +1,26 @@
-"""Adds the step on the real device to a virtual rehearsal."""
+"""Joins the step on the real device to a virtual rehearsal."""
 
 from collections.abc import Callable
 from dataclasses import replace
 
 from ...facts import RealStep, Target, Trace, seen
-from .options import RehearsalOptions
-from .traces import standing_in
+from ...knowledge.backends import backend_of
 
 
-def with_real_step(
-    virtual: Trace, target: Target, options: RehearsalOptions, take_step: Callable[[], Trace]
-) -> Trace:
-    if not target.present or options.shapes_only:
+def with_real_step(virtual: Trace, target: Target, take_step: Callable[[], Trace]) -> Trace:
+    """Takes the step only where the device is there, and could show something new."""
+    if not target.present or virtual.shapes_only:
         return virtual
-    if target.kind == "cpu" and _ran_unaided(virtual):
+    if backend_of(target).is_host and _ran_unaided(virtual):
         return replace(virtual, real=RealStep(virtual.phases))
     real = take_step()
     # A program can swallow its errors, so only a run that got as far disproves anything.
     fell_short = real.command and (real.failure or not set(virtual.phases) <= set(real.phases))
     step = RealStep(() if fell_short else real.phases, real.failure)
-    return replace(standing_in(virtual, real), real=step)
+    if not virtual.failure or real.failure:
+        return replace(virtual, real=step)
+    gap = f"The virtual device stopped ({virtual.failure}), so the real step stands in for it."
+    return replace(real, ops=virtual.ops, not_rehearsed=(*real.not_rehearsed, gap), real=step)
 
 
 def _ran_unaided(trace: Trace) -> bool:

@@ -2,11 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from packaging.version import Version
 
 from ...facts import Capacity, Environment, Gpu, Target, TorchBuild
+from .. import kernels, table
 from ..mps_limits import Limit
+
+if TYPE_CHECKING:
+    from ...agent.protocol.rehearsal import DeviceSpec
 
 
 @dataclass(frozen=True)
@@ -75,6 +80,25 @@ class Backend:
     def limits(self, target: Target) -> Sequence[Limit]:
         """What it refuses or gets wrong, in this target's torch and system."""
         return ()
+
+    def spec(self, target: Target) -> "DeviceSpec":
+        """What the agent needs to stand in for this target."""
+        from ...agent.protocol.rehearsal import DeviceSpec  # most checks rehearse nothing
+
+        minor = target.torch.minor if target.torch else None
+        index = target.index if target.gpu else 0
+        is_old = minor is not None and minor < kernels.NUMBERS_MEAN_ANY_DEVICE
+        return DeviceSpec(
+            self.kind,
+            f"{self.kind}:{index}" if self.is_numbered else self.kind,
+            numbers_mean="cuda" if is_old or self.is_host else self.kind,
+            index=index,
+            gpus=target.gpus,
+            working_set=self.working_set(target.capacity.size) if target.capacity else None,
+            spawns="Linux" not in self.systems,
+            autocast=table("autocast").get(self.kind, {}),
+            watched_dtypes=kernels.lacking(self.kind, minor) if minor else {},
+        )
 
     def working_set(self, size: int) -> int | None:
         """The part of its memory that the system lets it use, where that is not all."""

@@ -2,15 +2,20 @@
 
 import re
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from packaging.version import Version
 
 from ...base.errors import UsageError
 from ...facts import Environment, Gpu, Target, TorchBuild
-from .. import builds, gpus
+from .. import builds, gpus, kernels, table
 from .backend import Backend, Device
 
+if TYPE_CHECKING:
+    from ...agent.protocol.rehearsal import DeviceSpec
+
 _MOST_GPUS = 64
+_FUSED_RMS_NORM = Version("2.9")  # the first release with _fused_rms_norm_backward
 
 
 class Cuda(Backend):
@@ -58,6 +63,19 @@ class Cuda(Backend):
 
     def default_build(self, release: Version) -> TorchBuild | None:
         return builds.cuda_build(release, builds.LINUX)
+
+    def spec(self, target: Target) -> "DeviceSpec":
+        minor = target.torch.minor if target.torch else None
+        return replace(
+            super().spec(target),
+            visible_by="CUDA_VISIBLE_DEVICES",
+            collectives="nccl",
+            integer_kernels=frozenset(table("kernel_dtypes")["cuda_only"]),
+            pins_own_tensors=False,
+            unscales_bfloat16=False,
+            emulates_bfloat16=minor is None or minor >= kernels.EMULATES_BFLOAT16,
+            fuses_rms_norm=minor is None or minor >= _FUSED_RMS_NORM,
+        )
 
 
 def _same_model(real: Gpu, wanted: Gpu) -> bool:

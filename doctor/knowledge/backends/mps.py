@@ -2,12 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from packaging.version import Version
 
 from ...facts import Environment, Target
 from .. import mps_limits, mps_ops
 from .backend import Backend, Device
+
+if TYPE_CHECKING:
+    from ...agent.protocol.rehearsal import DeviceSpec
 
 _LARGEST_SMALL_MAC = 32 * 2**30
 
@@ -40,6 +44,17 @@ class Mps(Backend):
 
     def limits(self, target: Target) -> Sequence[mps_limits.Limit]:
         return mps_limits.in_force(target.torch.minor, target.macos) if target.torch else ()
+
+    def spec(self, target: Target) -> "DeviceSpec":
+        lost = [limit for limit in mps_limits.limits("dtype-unsupported") if limit.permanent]
+        return replace(
+            super().spec(target),
+            macos=target.macos.release if target.macos else None,
+            processor="arm",
+            recast={dtype: limit.instead for limit in lost for dtype in limit.dtypes},
+            opens_composites=True,
+            shares_tensors=False,
+        )
 
     def working_set(self, size: int) -> int:
         # What Metal recommends as the most for the GPU. Newer releases of macOS allow more.

@@ -107,11 +107,11 @@ def _search(
 ) -> Release:
     python = environment.interpreter
     described = describe(python.executable)
-    if installed_contents(provider, described["path"]).has(*need):
+    if installed_contents(provider, described.path).has(*need):
         raise Unproved(f"the files of the installed {provider.name} seem to have it too")
-    fellows = fellows_of(need, importer, described["path"])
+    fellows = fellows_of(need, importer, described.path)
     settings = settings_for(provider.name, python, runner)
-    index = Index(settings, Version(described["version"]), runner.deadline)
+    index = Index(settings, Version(described.version), runner.deadline)
     with index.client, ThreadPoolExecutor(_AT_ONCE) as pool:
         wheels = index.wheels_of(provider.name)
         order = list(_by_preference(list(wheels), provider, environment))

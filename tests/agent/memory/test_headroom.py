@@ -4,6 +4,7 @@ import psutil
 import pytest
 
 from torchdoctor.collect.processes import watch as process
+from torchdoctor.collect.processes.agent_run import AgentRun
 from torchdoctor.collect.processes.host_memory import Gauge, Headroom
 from torchdoctor.engine.gaps import blocking_gap
 from torchdoctor.facts import Failure, Trace
@@ -12,6 +13,7 @@ MIB = 2**20
 # It would stop by itself at 600 MiB, so the real machine is never at risk.
 GREEDY = """
 import time
+from torchdoctor.collect.processes.agent_run import AgentRun
 held = []
 for _ in range(30):
     held.append(b"x" * 20 * 2**20)
@@ -69,7 +71,7 @@ def on_a_small_machine(monkeypatch, tmp_path, source, taken):
 
 def test_a_rehearsal_is_stopped_short_of_the_limit_and_told_of_shapes_only(monkeypatch, tmp_path):
     ending = on_a_small_machine(monkeypatch, tmp_path, GREEDY, taken=0)
-    trace = Trace(failure=Failure("build", f"the process {ending.reason}"))
+    trace = Trace(failure=AgentRun([], ending).failure)
     assert ending.code is None and "pass --shapes-only" in blocking_gap(trace)
 
 

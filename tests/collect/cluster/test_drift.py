@@ -5,9 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.machines import cuda_build, machine, package
+from torchdoctor.agent.protocol.cluster import Gathered, Heard
 from torchdoctor.collect.cluster.meeting import Meeting
 from torchdoctor.collect.cluster.place import Place
 from torchdoctor.collect.processes.agent_run import AgentRun
+from torchdoctor.collect.processes.events import Stamped
 from torchdoctor.collect.processes.watch import Ending
 from torchdoctor.collect.targets import parse_device
 from torchdoctor.commands import cluster
@@ -129,15 +131,15 @@ def test_each_rank_takes_its_own_gpu(checkup):
 
 def report_from(bodies, *events, **facts):
     heard = [
-        {"event": "heard", "kind": kind, "rank": rank, "body": body}
+        Heard(kind, rank, body)
         for rank, facts in enumerate(bodies)
         for kind, body in (("hello", {"host": f"gpu{rank // 2}"}), ("facts", facts))
     ]
-    run = AgentRun([*heard, *events], Ending(0, ""), "", "")
+    run = AgentRun([Stamped(event) for event in (*heard, *events)], Ending(0, ""))
     return cluster.report_of(Meeting(None, run, None, **facts), 4, Request())
 
 
-GATHERED = {"event": "gathered", "lost": []}
+GATHERED = Gathered(lost=[])
 
 
 def test_a_fault_of_one_node_is_said_once_with_its_ranks(checkup):

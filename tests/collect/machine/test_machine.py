@@ -82,7 +82,7 @@ def test_the_order_of_interpreters(tmp_path, monkeypatch):
     )
 
     def chosen():
-        return Path(find_interpreter(None)["executable"])
+        return Path(find_interpreter(None).executable)
 
     assert chosen() == active
     monkeypatch.setenv("VIRTUAL_ENV", sys.prefix)

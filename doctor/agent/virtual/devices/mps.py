@@ -2,27 +2,24 @@
 
 from __future__ import annotations
 
-import importlib
-import platform
+from typing import Any
 
 import torch
 
+from ..fused import attention_by
 from ..shims import answer, replace
-from ..shims.streams import Event
-from ..state import State
+from ..state import State, TorchCall
+from ..tags import tensors_in
+from . import generic
+from .streams import Event
 
 
 def install(state: State) -> None:
-    present, macos = state.kind == "mps", state.target["macos"]
+    """A Mac has one GPU, and its torch tells the release of macOS."""
+    present, macos = state.kind == "mps", state.spec.macos
 
     def is_macos_or_newer(major: int, minor: int = 0) -> bool:
         return present and (macos is None or (*macos, 0)[:2] >= (major, minor))
-
-    if present:
-        platform.processor = answer("arm")  # Lightning asks before it offers mps
-
-    def synchronize() -> None:
-        state.resolve("mps")
 
     replace(
         torch.backends.mps,
@@ -32,24 +29,18 @@ def install(state: State) -> None:
         is_macos13_or_newer=lambda minor=0: is_macos_or_newer(13, minor),
         get_name=answer("Apple silicon"),
     )
-    replace(
-        importlib.import_module("torch.mps"),
-        is_available=answer(present),
-        device_count=answer(int(present)),
-        synchronize=synchronize,
-        get_rng_state=lambda device=None: torch.get_rng_state(),
+    generic.install(
+        state,
+        "mps",
         current_allocated_memory=answer(0),
         driver_allocated_memory=answer(0),
-        recommended_max_memory=answer(state.target.get("working_set") or 16 * 2**30),
+        recommended_max_memory=answer(state.spec.working_set or 16 * 2**30),
         Event=Event,
-        **dict.fromkeys(
-            (
-                "empty_cache",
-                "manual_seed",
-                "seed",
-                "set_rng_state",
-                "set_per_process_memory_fraction",
-            ),
-            answer(None),
-        ),
     )
+    if present:
+        state.stand_ins["scaled_dot_product_attention"] = attention_by(_fused_for_inference)
+
+
+def _fused_for_inference(state: State, call: TorchCall, func: Any, given: dict[str, Any]) -> Any:
+    trains = torch.is_grad_enabled() and any(t.requires_grad for t in tensors_in(*given.values()))
+    return None if trains else func(**given)

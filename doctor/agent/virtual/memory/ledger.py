@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from ...events import Events
 from ...protocol.base import NOWHERE, Site
 from .blocks import Block, Timeline
@@ -18,7 +16,7 @@ class Ledger:
         self._live: dict[Block, None] = {}
         self._timeline: Timeline = []
         self._peaks = {home: Peaks()}
-        self._told: dict[str, dict[str, Any]] = {}
+        self._told: dict[str, object] = {}
         self.batch: int | None = None
         self.layer_kind: str | None = None
 
@@ -57,7 +55,7 @@ class Ledger:
         for device, timeline in by_device.items():
             self._peaks.setdefault(device, Peaks()).extend(timeline)
         for device, peaks in self._peaks.items():
-            fields = {**peaks.fields(), "batch": self.batch, "layer_kind": self.layer_kind}
-            if self._told.get(device) != fields:
-                self._told[device] = fields
-                self._events.emit("memory", device=device, **fields)
+            use = peaks.use(device, self.batch, self.layer_kind)
+            if self._told.get(device) != use:
+                self._told[device] = use
+                self._events.emit(use)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import collections
-from typing import Any, Iterable
+from typing import Iterable
 
 from ...protocol.base import NOWHERE, Site
+from ...protocol.observed import MemoryUse
 from .blocks import ROLES, Timeline
 
 
@@ -18,14 +19,17 @@ class Peaks:
         self._moments: list[tuple[int, int]] = []
         self._in_bfloat16 = self._checkpointed = 0
 
-    def fields(self) -> dict[str, Any]:
-        return {
+    def use(self, device: str, batch: int | None, layer_kind: str | None) -> MemoryUse:
+        return MemoryUse(
+            device,
             **self._split,
-            "site": self._site,
-            "moments": self._moments,
-            "in_bfloat16": self._in_bfloat16,
-            "checkpointed": self._checkpointed,
-        }
+            site=self._site,
+            batch=batch,
+            moments=tuple(self._moments),
+            in_bfloat16=self._in_bfloat16,
+            checkpointed=self._checkpointed,
+            layer_kind=layer_kind,
+        )
 
     def extend(self, timeline: Timeline) -> None:
         lasting = [(block, size) for block, size in timeline if block.lasting and size > 0]

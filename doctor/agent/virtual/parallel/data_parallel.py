@@ -18,8 +18,6 @@ from .gathered import Gathering
 
 
 def install(state: State) -> None:
-    if state.kind != "cuda":
-        return  # the wrapper then only passes its calls on
     _install_copies()
     replicas = _Replicas(state)
     home = importlib.import_module("torch.nn.parallel.data_parallel")
@@ -117,11 +115,11 @@ class _Replicas:
         try:
             result = module(*args, **kwargs)
         except (StopIteration, IndexError) as error:
-            if not self._asked_at or self._asked_at[0][0] != sites.of_exception(error)[0][0]:
+            if not self._asked_at or self._asked_at[0].file != sites.of_exception(error)[0].file:
                 raise
             self._state.recorder.incident(ReplicaParameters(self._asked_at, raised=True))
             self._lent_at.add(self._asked_at[0])
             return self._run(module, args, kwargs)
-        if self._asked_at and self._asked_at[0][2]:  # libraries ask knowing that it may be empty
+        if self._asked_at and self._asked_at[0].user:  # libraries ask knowing that it may be empty
             self._state.recorder.incident(ReplicaParameters(self._asked_at, raised=False))
         return result

@@ -111,7 +111,7 @@ def _install_groups(state: State) -> None:
             if hasattr(dist, name)
         },
     )
-    dist.is_nccl_available = answer(state.kind == "cuda")
+    dist.is_nccl_available = answer(state.spec.collectives == "nccl")
 
 
 def _without_hollow(hollow: Any, args: Any, kwargs: dict[str, Any]) -> Any:

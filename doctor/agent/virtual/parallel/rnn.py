@@ -14,8 +14,6 @@ from ..state import State
 
 
 def install(state: State) -> None:
-    if state.kind != "cuda":
-        return
     base = torch.nn.RNNBase
     flatten, restore, check = base.flatten_parameters, base.__setstate__, base.check_input
     scattered: weakref.WeakSet[Any] = weakref.WeakSet()

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from . import checkpoints, safetensors
+from . import checkpoints
 from .ops import Shapes
 
 if TYPE_CHECKING:
@@ -21,9 +21,7 @@ def install(state: State) -> None:
     with contextlib.suppress(ImportError, RuntimeError):
         importlib.import_module("torch._dynamo")
     shapes = state.shapes = Shapes(state.events, state.tags.sees_frees)
-    state.events.emit("shapes_only")
     checkpoints.install(shapes.hollow, state.tags)
-    safetensors.install(shapes.hollow)
     register, truncated = torch.nn.Module.register_parameter, torch.nn.init._no_grad_trunc_normal_
 
     @functools.wraps(register)

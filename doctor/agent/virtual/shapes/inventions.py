@@ -10,6 +10,7 @@ import torch
 from ... import sites
 from ...events import Events
 from ...protocol.base import NOWHERE, Site
+from ...protocol.observed import Invention
 from ..kernels import OpFacts
 from ..tags import tensors_in
 from .hollow import Hollow, Layout, unseen
@@ -31,9 +32,9 @@ class Inventions:
 
     def report(self, value: str, decides_shapes: bool = False) -> None:
         site = sites.here()
-        line = site[:1], next((frame for frame in site if frame[2]), None)
+        line = site[:1], next((frame for frame in site if frame.user), None)
         if self._events.is_new("invented", line, value):
-            self._events.emit("invented", site=site, value=value, decides_shapes=decides_shapes)
+            self._events.emit(Invention(value, site, decides_shapes))
 
     def number(self, tensor: Any) -> Any:
         value, site = self._hollow.value_of(tensor), sites.here()

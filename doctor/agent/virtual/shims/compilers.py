@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from ... import sites
+from ...protocol.rehearsal import NotRehearsed
 from ..state import State
 
 
@@ -14,7 +15,7 @@ def install(state: State) -> None:
     def passing_through(what: str) -> Any:
         def pass_through(subject: Any = None, *args: Any, **kwargs: Any) -> Any:
             if sites.owner_of(sites.caller()) == "user" or isinstance(subject, torch.nn.Module):
-                state.events.not_rehearsed(f"{what}: the code ran eagerly.")
+                state.events.once(NotRehearsed(f"{what}: the code ran eagerly."))
             return (lambda function: function) if subject is None else subject
 
         return pass_through

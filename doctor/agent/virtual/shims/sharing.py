@@ -44,7 +44,8 @@ def install(state: State) -> None:
         hollow = state.shapes and state.shapes.hollow.holds(tensor)
         if tag is None or (tag.device == CPU and not hollow):
             return reductions.reduce_tensor(tensor)
-        if tag.device.startswith("mps") and torch.utils.data.get_worker_info():
+        shared = tag.device == CPU or state.spec.shares_tensors
+        if not shared and torch.utils.data.get_worker_info():
             state.recorder.incident(WorkerDevice(tag.born, how="returned"))
         copy = pickle.dumps(tensor.detach().cpu())  # by value, since nothing would keep it alive
         return _arrive, (copy, tag.device, tensor.requires_grad, type(tensor) is not torch.Tensor)

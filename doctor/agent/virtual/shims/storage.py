@@ -19,7 +19,7 @@ def install(state: State) -> None:
         return tag.device if tag and tag.device != CPU else None
 
     def restore(storage: Any, location: str) -> Any:
-        if not location.startswith(("cuda", "mps")):
+        if not location.startswith(state.spec.accelerators):
             return None
         untyped = getattr(storage, "_untyped_storage", storage)
         state.tags.add_storage(untyped, Tag(state.resolve(location) or CPU, sites.here()))

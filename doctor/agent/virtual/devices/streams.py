@@ -7,12 +7,11 @@ import sys
 import time
 from typing import Any
 
-from . import answer
+from ..shims import answer
 
 
 class Event:
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        self._time = 0.0
+    _time = 0.0
 
     def record(self, stream: Any = None) -> None:
         self._time = time.perf_counter()
@@ -20,15 +19,12 @@ class Event:
     def elapsed_time(self, end: Event) -> float:
         return (end._time - self._time) * 1000
 
-    wait = synchronize = answer(None)
+    __init__ = wait = synchronize = answer(None)
     query = answer(True)
 
 
 class Stream:
     cuda_stream = stream_id = 0
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        pass
 
     def record_event(self, event: Event | None = None) -> Event:
         return event or Event()
@@ -36,7 +32,7 @@ class Stream:
     def __enter__(self) -> Stream:
         return self
 
-    __exit__ = wait_event = wait_stream = synchronize = answer(None)
+    __init__ = __exit__ = wait_event = wait_stream = synchronize = answer(None)
     query = answer(True)
     is_capturing = answer(False)
 

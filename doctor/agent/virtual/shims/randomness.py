@@ -1,4 +1,4 @@
-"""torch.accelerator and torch.Generator, which serve every kind of device."""
+"""torch.Generator, which has a device, and the state of the CPU's."""
 
 from __future__ import annotations
 
@@ -7,12 +7,10 @@ from typing import Any
 import torch
 
 from ... import sites
-from ..devices.cuda import MEMORY_QUERIES, NO_EFFECT
-from ..special_calls import require_cpu
+from ..calls import require_cpu
 from ..state import State, TorchCall, real_device
 from ..tags import CPU
-from . import answer, replace
-from .streams import Event, Stream
+from . import replace
 
 
 def install(state: State) -> None:
@@ -25,30 +23,6 @@ def install(state: State) -> None:
         set_rng_state(new_state.cpu())
 
     replace(torch, set_rng_state=checked_set_rng_state)
-    if not hasattr(torch, "accelerator"):
-        return
-    present = state.kind != CPU
-
-    def set_index(device: Any) -> None:
-        state.thread.gpu = int((state.resolve(device) or "").partition(":")[2] or 0)
-
-    replace(
-        torch.accelerator,
-        is_available=lambda: present and state.count > 0,
-        device_count=lambda: state.count * present,
-        current_accelerator=answer(real_device(state.kind) if present else None),
-        current_device_index=lambda: state.current_index,
-        current_device_idx=lambda: state.current_index,
-        set_device_index=set_index,
-        set_device_idx=set_index,
-        device_index=Stream,
-        current_stream=answer(Stream()),
-        **dict.fromkeys(MEMORY_QUERIES, answer(0)),
-        **dict.fromkeys((*NO_EFFECT, "synchronize"), answer(None)),
-    )
-    if present:
-        replace(torch, Event=Event, Stream=Stream)
-    replace(torch._C, _get_accelerator=answer(real_device(state.kind)))
 
 
 def _install_generator(state: State) -> None:

@@ -1,4 +1,4 @@
-"""safetensors files, by their headers alone."""
+"""safetensors opens its files in Rust. Under --shapes-only, their headers alone are read."""
 
 from __future__ import annotations
 
@@ -7,11 +7,8 @@ import json
 import os
 from typing import Any
 
-import torch
-
-from ...hooks import after_import
-from .checkpoints import is_weight
-from .hollow import Hollow, Layout
+from ..adapter import Adapter, Context, redirecting
+from ..hooks import around
 
 _LEFT_OUT = "torchdoctor.hollow"  # in the metadata of our own files: the shapes, by name
 _DTYPES = {
@@ -22,42 +19,42 @@ _DTYPES = {
 }  # fmt: skip
 
 
-def install(hollow: Hollow) -> None:
-    def on_safetensors(module: Any) -> None:
-        real = module.safe_open
+def _read_headers(module: Any, context: Context) -> None:
+    if not context.request.shapes_only:
+        return
+    real = module.safe_open
 
-        class safe_open(_File):
-            def __new__(cls, filename: Any, framework: str, *args: Any, **kwargs: Any) -> Any:
-                if framework in ("pt", "torch", "pytorch"):
-                    return super().__new__(cls)
-                return real(filename, framework, *args, **kwargs)
+    class safe_open(_File):
+        def __new__(cls, filename: Any, framework: str, *args: Any, **kwargs: Any) -> Any:
+            if framework in ("pt", "torch", "pytorch"):
+                return super().__new__(cls)
+            return real(filename, framework, *args, **kwargs)
 
-            def __init__(self, filename: Any, framework: str, device: Any = "cpu", **_: Any):
-                super().__init__(hollow, filename, device)
+        def __init__(self, filename: Any, framework: str, device: Any = "cpu", **_: Any):
+            super().__init__(context, filename, device)
 
-        module.safe_open = safe_open
+    module.safe_open = safe_open
 
-    def on_torch_api(module: Any) -> None:
-        save_file = module.save_file
 
-        @functools.wraps(save_file)
-        def save_shapes(tensors: Any, filename: Any, metadata: Any = None, **options: Any) -> Any:
-            shapes = {name: list(t.shape) for name, t in tensors.items() if hollow.holds(t)}
-            if not shapes:
-                return save_file(tensors, filename, metadata, **options)
-            stubs = {name: torch.empty(0, dtype=tensors[name].dtype) for name in shapes}
-            metadata = {**(metadata or {}), _LEFT_OUT: json.dumps(shapes)}
-            return save_file({**tensors, **stubs}, filename, metadata, **options)
+def _watch_saves(module: Any, context: Context) -> None:
+    shapes = context.device.shapes if context.device else None
 
-        module.save_file = save_shapes
+    @around(module, "save_file")
+    def save(save_file: Any, tensors: Any, filename: Any, metadata: Any = None, **rest: Any) -> Any:
+        hollow = {name: t for name, t in tensors.items() if shapes and shapes.hollow.holds(t)}
+        if hollow:
+            stubs = {name: module.torch.empty(0, dtype=t.dtype) for name, t in hollow.items()}
+            sizes = json.dumps({name: list(t.shape) for name, t in hollow.items()})
+            tensors, metadata = {**tensors, **stubs}, {**(metadata or {}), _LEFT_OUT: sizes}
+        return save_file(tensors, filename, metadata, **rest)
 
-    after_import("safetensors", on_safetensors)
-    after_import("safetensors.torch", on_torch_api)
+    if context.progress:
+        around(module, "save_file")(context.progress.saving)
 
 
 class _File:
-    def __init__(self, hollow: Hollow, path: Any, device: Any) -> None:
-        self._hollow, self._path, self._device = hollow, path, device
+    def __init__(self, context: Context, path: Any, device: Any) -> None:
+        self._context, self._path, self._device = context, path, device
         with open(path, "rb") as file:
             length = int.from_bytes(file.read(8), "little")
             if not 0 < length <= os.fstat(file.fileno()).st_size - 8:
@@ -91,10 +88,16 @@ class _File:
         return {name: self.get_tensor(name) for name in self.offset_keys()}
 
     def get_tensor(self, name: str) -> Any:
-        entry = self._entries[name]
+        import torch
+
+        from ..virtual.shapes.checkpoints import is_weight
+        from ..virtual.shapes.hollow import Layout
+
+        entry, state = self._entries[name], self._context.device
+        assert state and state.shapes
         layout = Layout.dense(getattr(torch, _DTYPES[entry["dtype"]]), entry["shape"])
         if name in self._left_out or is_weight(layout.dtype, layout.nbytes) or not layout.nbytes:
-            return self._hollow.make(layout).to(self._device)
+            return state.shapes.hollow.make(layout).to(self._device)
         with open(self._path, "rb") as file:
             file.seek(self._start + entry["data_offsets"][0])
             data = bytearray(file.read(layout.nbytes))
@@ -114,3 +117,11 @@ class _Slice:
 
     def __getitem__(self, index: Any) -> Any:
         return self._load()[index]
+
+
+ADAPTERS = [
+    Adapter("safetensors", redirecting("serialize_file", 1, "filename", "replace")),
+    Adapter("safetensors", redirecting("safe_open", 0, "filename", "read")),
+    Adapter("safetensors", _read_headers),
+    Adapter("safetensors.torch", _watch_saves),
+]

@@ -11,9 +11,9 @@ from torch.optim.optimizer import (
     register_optimizer_step_pre_hook,
 )
 
+from ..memory.blocks import WEIGHTS
 from ..state import State
 from ..tags import tensors_in
-from .blocks import WEIGHTS
 
 
 def install(state: State) -> None:

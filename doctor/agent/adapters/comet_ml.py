@@ -1,0 +1,5 @@
+"""Keeps Comet offline."""
+
+from ..adapter import Adapter, overruling
+
+ADAPTERS = [Adapter("comet_ml", overruling("start", online=False))]

@@ -1,0 +1,5 @@
+"""Keeps Weights & Biases off."""
+
+from ..adapter import Adapter, overruling
+
+ADAPTERS = [Adapter("wandb", overruling("init", mode="disabled"))]

@@ -1,0 +1,108 @@
+"""Hands the shadow's paths to functions that open files in C, C++ or Rust."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+from stat import S_IFREG
+from types import ModuleType
+from typing import Any, Callable, Literal, NamedTuple
+
+from .reads import Reads
+from .real import leads_to
+from .tree import Tree
+
+Use = Literal["read", "replace", "update", "by mode", "enter"]
+_USE_BY_MODE: dict[str, Use] = {"r": "read", "rb": "read", "w": "replace"}
+
+
+class PathCall(NamedTuple):
+    name: str  # within its module
+    position: int  # of the path, counting self
+    keyword: str
+    use: Use
+
+
+_SAVE, _LOAD = PathCall("save", 1, "f", "replace"), PathCall("load", 0, "f", "read")
+# Those of torch and the standard library, by module. Other libraries have adapters.
+CALLS = {
+    "torch.serialization": [_SAVE, _LOAD],
+    "torch": [
+        _SAVE,
+        _LOAD,
+        PathCall("jit.save", 1, "f", "replace"),
+        PathCall("jit.load", 0, "f", "read"),
+        PathCall("jit.RecursiveScriptModule.save", 1, "f", "replace"),
+        PathCall("jit.ScriptFunction.save", 1, "filename", "replace"),
+    ],
+    "torch.export": [_SAVE, _LOAD],
+    "torch.distributed": [PathCall("FileStore.__init__", 1, "file_name", "update")],
+    "sqlite3": [PathCall("connect", 0, "database", "update")],
+    "subprocess": [PathCall("Popen.__init__", 10, "cwd", "enter")],
+}
+
+
+def redirect(tree: Tree, call: PathCall, module: ModuleType) -> None:
+    """Does nothing where this release lacks the function, or its class is sealed."""
+    *above, name = call.name.split(".")
+    with contextlib.suppress(AttributeError, TypeError):
+        owner = functools.reduce(getattr, above, module)
+        original = getattr(owner, name)
+        if not getattr(original, "_redirected", False):
+            static = isinstance(vars(owner).get(name), staticmethod)
+            wrapper = _wrap(tree, call, original)
+            setattr(owner, name, staticmethod(wrapper) if static else wrapper)
+
+
+def _wrap(tree: Tree, call: PathCall, original: Any) -> Any:
+    def redirected(*args: Any, **options: Any) -> Any:
+        use, at = call.use, call.position
+        if use == "by mode":
+            mode = args[at + 1] if len(args) > at + 1 else options.get("mode", "r")
+            use = _USE_BY_MODE.get(mode, "update")
+        if len(args) > at:
+            args = (*args[:at], _physical(tree, args[at], use), *args[at + 1 :])
+        elif call.keyword in options:
+            options[call.keyword] = _physical(tree, options[call.keyword], use)
+        return original(*args, **options)
+
+    wrapper: Any = (
+        _as_class(original, redirected)
+        if isinstance(original, type)
+        else functools.wraps(original)(redirected)
+    )
+    wrapper._redirected = True
+    return wrapper
+
+
+def _as_class(original: type, make: Callable[..., Any]) -> type:
+    """Classes from Rust cannot be subclassed, yet programs use them in isinstance and hints."""
+    behaviour = {
+        "__call__": lambda _, *args, **options: make(*args, **options),
+        "__instancecheck__": lambda _, instance: isinstance(instance, original),
+    }
+    stand_in: type = type("StandIn", (type,), behaviour)(original.__name__, (), {})
+    return stand_in
+
+
+def _physical(tree: Tree, path: Any, use: Use) -> Any:
+    if not isinstance(path, (str, bytes, os.PathLike)):
+        return path
+    text = os.fsdecode(path)
+    if text in ("", ":memory:") or text.startswith("file:"):  # SQLite's
+        return path
+    try:
+        entry = tree.find(text)
+    except OSError:
+        if use in ("read", "enter"):
+            return path
+        raise FileNotFoundError(2, "No such file or directory", text) from None
+    if use == "enter":
+        physical = Reads(tree).folder_to_enter(text)
+    elif use == "read" or entry.kind not in (0, S_IFREG):
+        physical = tree.physical(entry)
+    else:
+        physical = tree.make_room(entry) if use == "replace" else tree.copy_up(entry)
+    # Where it will do, the program's own path stays: libraries go by a link's suffix.
+    return path if leads_to(path, physical) else physical

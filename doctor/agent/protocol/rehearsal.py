@@ -1,0 +1,130 @@
+"""The request to rehearse a model or a command, and the events of its progress."""
+
+from __future__ import annotations
+
+from dataclasses import field
+from typing import Any, NamedTuple
+
+from .base import Event, Gpu, Record
+
+FLOAT = "float"  # whichever floating dtype the model has
+
+
+class DeviceSpec(Record):
+    """All that the agent knows of the target. Its backend makes it."""
+
+    kind: str  # torch's device type
+    name: str  # as a model is moved to it
+    numbers_mean: str  # the kind of torch.device(0)
+    accelerators: tuple[str, ...] = ()  # every kind that a program may ask for
+    index: int = 0
+    gpus: tuple[Gpu, ...] = ()
+    visible_by: str = ""  # the variable with which a program chooses among them
+    visible: str | None = None  # what the tool has set it to
+    macos: tuple[int, ...] | None = None
+    processor: str | None = None  # as platform.processor() would say
+    working_set: int | None = None
+    spawns: bool = False  # its workers, by default
+    collectives: str = "gloo"
+    autocast: dict[str, str] = field(default_factory=dict)  # by function, its policy
+    watched_dtypes: dict[str, list[str]] = field(default_factory=dict)  # by function
+    # Cast as the cure would cast them, so that one fault does not show up as ten.
+    recast: dict[str, str | None] = field(default_factory=dict)
+    integer_kernels: frozenset[str] = frozenset()  # that it has and the CPU lacks: "op dtype"
+    opens_composites: bool = False  # its tables need the ops inside them
+    shares_tensors: bool = True  # between processes
+    pins_own_tensors: bool = True
+    unscales_bfloat16: bool = True
+    emulates_bfloat16: bool = True
+    fuses_rms_norm: bool = False
+
+
+class InputSpec(Record):
+    name: str | None
+    shape: tuple[int, ...]
+    dtype: str | None
+
+
+class ModelRequest(Record):
+    source: str  # an absolute path, or a module's name
+    is_file: bool
+    name: str | None
+    init: dict[str, Any]
+    inputs: tuple[InputSpec, ...]
+    is_handed: bool = False  # the source holds a live model and its inputs, pickled
+
+
+class Spec(NamedTuple):
+    name: str  # `batch.image` is a key of a dict argument; `*0` is passed by position
+    shape: tuple[int, ...] | None  # None stands for `value`, which is no tensor
+    dtype: str = FLOAT
+    value: Any = None
+    copies: int = 0  # as a tuple of this many, such as an LSTM's state
+    given: bool = False
+
+    def __str__(self) -> str:
+        label = "" if self.name.startswith("*") else f"{self.name}="
+        if self.shape is None:
+            return f"{label}{self.value}"
+        suffix = "" if self.dtype == FLOAT else f":{self.dtype}"
+        return f"{label}{'x'.join(map(str, self.shape)) or 'scalar'}{suffix}"
+
+
+class Rehearse(Record):
+    device: DeviceSpec
+    timeout: float
+    model: ModelRequest | None = None  # None for a command
+    steps: int = 1  # of a command
+    overtime: bool = False  # it may take a few more, to reach an evaluation
+    virtual: bool = True
+    shapes_only: bool = False
+    served: tuple[tuple[str, bytes], ...] = ()  # sources to load in place of these real paths
+    inputs: tuple[Spec, ...] | None = None  # as an earlier rehearsal of the model found them
+
+
+class BadFlag(Event):
+    """Some slips in the flags show only once the model's code is loaded."""
+
+    text: str
+
+
+class NotRehearsed(Event):
+    text: str
+
+
+class Assumption(Event):
+    text: str
+
+
+class MpsFallback(Event):
+    """PYTORCH_ENABLE_MPS_FALLBACK was on when the program loaded torch."""
+
+
+class ModelBuilt(Event):
+    name: str
+
+
+class InputsFound(Event):
+    specs: tuple[Spec, ...]
+    guessed: bool
+
+
+class PhaseFinished(Event):
+    name: str
+
+
+class StepTaken(Event):
+    count: int
+
+
+class Coverage(Event):
+    never_ran: dict[str, bool]  # by submodule, whether it has parameters
+    omitted_inputs: tuple[str, ...]
+
+
+class Summary(Event):
+    imported: list[str]  # top-level modules
+
+
+class Enough(Event):
+    """A command has shown all that it will, and waits for the tool to end it."""

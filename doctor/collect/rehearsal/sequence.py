@@ -1,0 +1,97 @@
+"""What a model's rehearsal and a command's share: the virtual run, and then the real step."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+from ...agent.protocol.base import Event
+from ...agent.protocol.rehearsal import BadFlag, Enough, InputsFound, Rehearse, StepTaken
+from ...base.errors import UsageError
+from ...facts import Environment, Target, Trace, seen
+from ...guard import Guard, guarded
+from ...knowledge import backends
+from ...knowledge.backends import backend_of
+from ..processes.agent_run import AgentRun, run_agent
+from .options import RehearsalOptions
+from .real_step import with_real_step
+
+
+def request_for(
+    target: Target,
+    timeout: float,
+    options: RehearsalOptions,
+    here: Environment,
+    judged: Environment,
+) -> Rehearse:
+    """It lacks only its model, or its command's steps."""
+    spec = backend_of(target).spec(target)
+    spawns = not target.virtual and judged.platform.system in ("Darwin", "Windows")
+    spec = replace(
+        spec,
+        accelerators=tuple(dict.fromkeys(b.kind for b in backends.BACKENDS if not b.is_host)),
+        spawns=spec.spawns or spawns,
+        # Real GPUs must stay out of a virtual rehearsal. With none, the variable is the program's.
+        visible="" if here.gpus or here.hidden_gpus else None,
+    )
+    return Rehearse(spec, timeout, shapes_only=options.shapes_only, served=options.served)
+
+
+def rehearse_on(
+    target: Target,
+    request: Rehearse,
+    program: str | Sequence[str],
+    variables: Mapping[str, str | None],
+    options: RehearsalOptions,
+    progress: Callable[[str], None],
+    trace_of: Callable[[AgentRun], Trace],
+) -> Trace:
+    """Each of the two runs has a write guard of its own."""
+
+    def attempt(request: Rehearse, title: str) -> tuple[AgentRun, Trace]:
+        def is_enough(event: Event) -> bool:
+            if isinstance(event, StepTaken):
+                progress(f"{title}: step {event.count}")
+            return isinstance(event, Enough)
+
+        progress(title)
+        given = {**_variables_for(request, target), **variables}
+        with guarded(options.mode, options.allow_write, insist=not request.model) as guard:
+            run = run_agent(program, request, request.timeout, given, guard, is_enough)
+            if slip := run.last(BadFlag):
+                raise UsageError(slip.text)
+            trace = replace(trace_of(run), shapes_only=request.shapes_only)
+            return run, _with_guard(trace, run, guard)
+
+    run, trace = attempt(request, f"Rehearsing on a virtual {target.name}")
+    stop, found = trace.failure, run.last(InputsFound)
+    needs_flag = stop and stop.stopped == "input" and not stop.exception
+    # What hung, needs another flag or never loaded torch would only do the same again.
+    if run.ending.code is None or needs_flag or not run.last(seen.TorchLoaded):
+        return trace
+    real = replace(request, virtual=False, inputs=found.specs if found else None)
+    title = f"Taking a real step on {target.device}"
+    return with_real_step(trace, target, lambda: attempt(real, title)[1])
+
+
+def _variables_for(request: Rehearse, target: Target) -> dict[str, str | None]:
+    if not request.virtual:
+        return {"CUDA_VISIBLE_DEVICES": ""} if backend_of(target).is_host else {}
+    return {
+        "PYTORCH_JIT": "0",  # TorchScript would run out of the virtual device's sight
+        # Or torch's threads spin for as long as the agent works between two ops.
+        "OMP_WAIT_POLICY": os.environ.get("OMP_WAIT_POLICY", "PASSIVE"),
+        "USE_HUB_KERNELS": "0",  # or transformers fetches GPU kernels for a GPU that is not there
+        "CUDA_VISIBLE_DEVICES": request.device.visible,
+    }
+
+
+def _with_guard(trace: Trace, run: AgentRun, guard: Guard) -> Trace:
+    # An earlier denial may have been tolerated.
+    failure, last_lines = trace.failure, "\n".join(run.output_tail.splitlines()[-3:])
+    if failure and (path := guard.denied_path(failure.message) or guard.denied_path(last_lines)):
+        message = (
+            f"{failure.message.rstrip('.')}. The write guard kept it from '{path}'. To let it "
+            "write there, pass --allow-write with a folder that exists."
+        )
+        failure = replace(failure, message=message, stopped="tool")
+    return replace(trace, failure=failure, assumptions=(*trace.assumptions, guard.description))
