@@ -28,6 +28,7 @@ _KINDS = ("hello", "facts", "sum", "gone")
 
 
 def join(request: Join, events: Events) -> None:
+    """Rank 0 gathers what the others say. Each stage ends the process if it hangs."""
     events.enter("import torch")
     faulthandler.dump_traceback_later(request.patience, exit=True)
     import torch.distributed

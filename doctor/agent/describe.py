@@ -13,6 +13,7 @@ _CPUS = {"amd64": "x86_64", "arm64": "aarch64"}
 
 
 def describe(request: Describe) -> Description:
+    """Finds torch and pip without importing either."""
     torch = importlib.util.find_spec("torch")
     mac, cpu = sys.platform == "darwin", platform.machine().lower()
     version = ".".join(map(str, sys.version_info[:3]))

@@ -15,6 +15,7 @@ _waiting: dict[str, list[Callable[[ModuleType], None]]] = {}
 
 
 def after_import(name: str, callback: Callable[[ModuleType], None]) -> None:
+    """Calls back at once if it has loaded already. Callbacks run in the order given."""
     if name in sys.modules and name not in _waiting:
         callback(sys.modules[name])
         return

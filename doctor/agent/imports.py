@@ -1,7 +1,5 @@
 """Imports one library, and says whose files were running if that fails."""
 
-from __future__ import annotations
-
 import importlib
 import re
 import traceback

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 import threading
 from typing import Any, Callable
 
 import torch
 
 from . import sites
+from .hooks import around
 from .protocol.base import Site
 
 
@@ -23,16 +23,13 @@ class ModuleWatch(threading.local):
         self.progress = 0  # grows with every call and return
 
     def install(self) -> None:
-        module_class = torch.nn.Module
-        construct, call = module_class.__init__, module_class.__call__
-
-        @functools.wraps(construct)
-        def watched_construct(module: Any, *args: Any, **kwargs: Any) -> None:
+        @around(torch.nn.Module, "__init__")
+        def watched_construct(construct: Any, module: Any, /, *args: Any, **kwargs: Any) -> None:
             construct(module, *args, **kwargs)
             self.made_at[id(module)] = Site(sites.here()[:1])
 
-        @functools.wraps(call)
-        def watched_call(module: Any, /, *args: Any, **kwargs: Any) -> Any:
+        @around(torch.nn.Module, "__call__")
+        def watched_call(call: Any, module: Any, /, *args: Any, **kwargs: Any) -> Any:
             self.ran.add(id(module))
             for observer in self.observers:
                 observer.enter(module, args, kwargs)
@@ -49,9 +46,6 @@ class ModuleWatch(threading.local):
             if self.on_return and not self.running:
                 self.on_return(module)
             return result
-
-        module_class.__init__ = watched_construct
-        module_class.__call__ = watched_call
 
     def layer(self) -> tuple[str, Site] | None:
         """The running layer, if it is one of torch's and so has no line of its own."""

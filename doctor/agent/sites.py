@@ -21,6 +21,7 @@ _frame = lru_cache(maxsize=None)(Frame)  # looking one up is faster than making 
 
 
 def here() -> Site:
+    """The running thread's stack."""
     frames = []
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
@@ -43,6 +44,7 @@ def caller() -> str:
 
 
 def of_exception(error: BaseException) -> Site:
+    """Where it was raised, or where a SyntaxError points."""
     places = [(f.f_code.co_filename, line) for f, line in traceback.walk_tb(error.__traceback__)]
     if isinstance(error, SyntaxError) and error.filename and error.lineno:
         places.append((error.filename, error.lineno))
@@ -50,6 +52,7 @@ def of_exception(error: BaseException) -> Site:
 
 
 def at(file: str, line: int) -> Site:
+    """Empty for a line of torch's, the standard library's or the agent's."""
     return _site([(file, line)])
 
 
@@ -62,6 +65,7 @@ def _site(places: Iterable[tuple[str, int]]) -> Site:
 
 @lru_cache(maxsize=None)
 def owner_of(file: str) -> str:
+    """One of user, library, torch, python and agent."""
     torch_file = getattr(sys.modules.get("torch"), "__file__", None)
     if file in CELLS:
         return "user"

@@ -28,6 +28,7 @@ class NeedsFlag(Exception):
 
 
 def summarise(error: BaseException) -> str:
+    """Its message on one short line, even if printing it raises."""
     if isinstance(error, SystemExit):
         return f"the code called sys.exit({error.code!r})"[:_LONGEST_MESSAGE]
     try:

@@ -1,7 +1,5 @@
 """Carries out one request from the tool."""
 
-from __future__ import annotations
-
 import gc
 import os
 import pickle

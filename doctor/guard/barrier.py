@@ -18,11 +18,13 @@ class Barrier:
 
 
 def entering(kind: str, arguments: Sequence[str]) -> list[str]:
+    """The words that put a command behind this kind of guard."""
     # -I and -S keep the agent's sitecustomize out of the wrapper, and make it start quickly.
     return [sys.executable, "-I", "-S", "-B", str(_ENTER), kind, json.dumps(list(arguments))]
 
 
 def succeeds(command: Sequence[str]) -> bool:
+    """False too where it cannot start, or hangs."""
     try:
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=20)
     except (OSError, subprocess.TimeoutExpired):

@@ -25,6 +25,7 @@ def _call(name: str, *arguments: int | bytes) -> int:
 
 
 def landlock_version() -> int:
+    """0 where the kernel lacks it."""
     try:
         return _call("syscall", _CREATE_RULESET, 0, 0, 1)
     except OSError:
@@ -40,9 +41,7 @@ def _enter_landlock(writable: list[str]) -> None:
     # Device nodes, ptys and thread names are written, but never made or removed.
     rights.update({"/dev": of_files, "/proc": of_files})
     # `> /dev/stderr` opens the log file again.
-    rights.update(
-        {path: of_files for path in ("/dev/stdout", "/dev/stderr") if os.path.isfile(path)}
-    )
+    rights |= {path: of_files for path in ("/dev/stdout", "/dev/stderr") if os.path.isfile(path)}
     for path, granted in rights.items():
         try:
             place = os.open(path, os.O_PATH)

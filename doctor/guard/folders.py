@@ -13,6 +13,7 @@ _LONGEST_BASE = 40
 
 @contextlib.contextmanager
 def temporary_folder(prefix: str, base: str | None = None) -> Iterator[Path]:
+    """Its real path. It is removed whatever modes are left in it."""
     folder = os.path.realpath(tempfile.mkdtemp(prefix=prefix, dir=base))
     try:
         yield Path(folder)
@@ -27,6 +28,7 @@ def temporary_folder(prefix: str, base: str | None = None) -> Iterator[Path]:
 
 
 def socket_folder() -> contextlib.AbstractContextManager[Path]:
+    """A temporary folder whose path is short enough for sockets."""
     too_long = len(os.path.realpath(tempfile.gettempdir())) > _LONGEST_BASE
     use_tmp = too_long and os.name == "posix" and os.access("/tmp", os.W_OK)
     return temporary_folder("td-", "/tmp" if use_tmp else None)

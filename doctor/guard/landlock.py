@@ -9,6 +9,7 @@ from .enter import landlock_version
 
 
 def barrier(writable: Sequence[str]) -> Barrier | None:
+    """None where Landlock does not work."""
     if not (version := _working_version()):
         return None
     misses = "a file's mode and times" if version >= 3 else "a file's mode, times and length"

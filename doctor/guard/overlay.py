@@ -20,6 +20,7 @@ _probed: dict[tuple[str, ...], bool] = {}
 
 
 def barrier(layers: Path, writable: Sequence[str]) -> Barrier | None:
+    """None where bubblewrap cannot overlay even the working directory."""
     program = shutil.which("bwrap") if sys.platform == "linux" else None
     if not program:
         return None

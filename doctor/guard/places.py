@@ -13,10 +13,12 @@ _DARWIN_USER_TEMP_DIR, _DARWIN_USER_CACHE_DIR = 65537, 65538
 
 
 def is_within(path: str, folders: Iterable[str]) -> bool:
+    """By their names alone: no link is followed."""
     return any(Path(path).is_relative_to(folder) for folder in folders)
 
 
 def allowed(path: str) -> str:
+    """The real path of an --allow-write."""
     if not path or not os.path.exists(os.path.expanduser(path)):
         raise UsageError(
             f"--allow-write: '{path}' does not exist. Create it, or name the folder that holds it."
@@ -28,6 +30,7 @@ def allowed(path: str) -> str:
 
 
 def refuse_shared_memory(allowed: Sequence[str]) -> None:
+    """Raises UsageError for a working directory that no guard can protect."""
     here = os.getcwd()
     if is_within(here, [os.path.realpath(_SHARED_MEMORY)]) and not is_within(here, allowed):
         raise UsageError(
@@ -62,6 +65,7 @@ def caches() -> list[str]:
 
 
 def of_devices() -> list[str]:
+    """Where workers share memory, or where Metal keeps what it compiles."""
     if sys.platform != "darwin":
         return [os.path.realpath(_SHARED_MEMORY)] if os.path.isdir(_SHARED_MEMORY) else []
     # Metal keeps its shaders and graphs in the per-user folders, whatever TMPDIR says.

@@ -11,6 +11,7 @@ _PROGRAM = "/usr/bin/sandbox-exec"
 
 
 def barrier(writable: Sequence[str]) -> Barrier | None:
+    """None where sandbox-exec does not work."""
     if not _works():
         return None
     return Barrier(

@@ -4,6 +4,7 @@ from pathlib import Path
 
 
 def switches(scratch: Path) -> dict[str, str]:
+    """What they would store goes under `scratch`."""
     local = scratch / "trackers"
     local.mkdir()
     return {

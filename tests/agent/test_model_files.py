@@ -148,7 +148,7 @@ def test_a_config_file_is_the_one_argument(tmp_path):
 def test_what_is_needed_is_named(tmp_path, source, words):
     trace = trace_of(write_model(tmp_path, source))
     assert judged(trace).verdict == "incomplete"
-    assert words in trace.failure.message
+    assert words in trace.failure.message and trace.failure.stopped == "input"
 
 
 @pytest.mark.parametrize(

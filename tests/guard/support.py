@@ -27,7 +27,7 @@ package.__path__ = {list(torchdoctor.agent.__path__)!r}
 def part(name): return importlib.import_module("_torchdoctor_agent." + name)
 asked = part("protocol.rehearsal")
 request = asked.Rehearse(asked.DeviceSpec("cpu", "cpu", "cuda"), timeout=300, virtual=False)
-part("lifecycle").begin(request, part("events").Events(os.path.dirname(__file__)))
+part("lifecycle").begin(request, part("events").Events(os.path.join(os.path.dirname(__file__), "agent")))
 """
 
 
@@ -48,7 +48,7 @@ def guard_of(kind, allow_write=()):
                 pytest.fail(f"{kind} was asked for, but: {guard.description}", pytrace=False)
             pytest.skip(f"this machine has no working {kind} guard")
         (guard.scratch / "sitecustomize.py").write_text(_SITECUSTOMIZE)
-        (guard.scratch / "events").mkdir()
+        (guard.scratch / "agent/events").mkdir(parents=True)
         yield guard
 
 

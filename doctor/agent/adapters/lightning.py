@@ -1,7 +1,5 @@
 """Lightning asks for the processor before it offers a device."""
 
-from __future__ import annotations
-
 import platform
 from typing import Any
 

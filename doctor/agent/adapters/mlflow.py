@@ -1,7 +1,5 @@
 """Keeps MLflow to the store that is thrown away."""
 
-from __future__ import annotations
-
 import os
 from typing import Any
 

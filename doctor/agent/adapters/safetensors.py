@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import json
 import os
-from typing import Any
+from typing import Any, ContextManager
 
 from ..adapter import Adapter, Context, redirecting
 from ..hooks import around
@@ -52,7 +52,7 @@ def _watch_saves(module: Any, context: Context) -> None:
         around(module, "save_file")(context.progress.saving)
 
 
-class _File:
+class _File(ContextManager[Any]):
     def __init__(self, context: Context, path: Any, device: Any) -> None:
         self._context, self._path, self._device = context, path, device
         with open(path, "rb") as file:
@@ -65,9 +65,6 @@ class _File:
         self._left_out = json.loads((self._metadata or {}).pop(_LEFT_OUT, "{}"))
         for name, shape in self._left_out.items():
             self._entries[name]["shape"] = shape
-
-    def __enter__(self) -> _File:
-        return self
 
     def __exit__(self, *_: Any) -> None:
         pass

@@ -1,7 +1,5 @@
 """tokenizers opens its files in Rust."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from ..adapter import Adapter, Context, redirecting

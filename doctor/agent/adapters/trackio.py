@@ -1,7 +1,5 @@
 """Keeps Trackio local."""
 
-from __future__ import annotations
-
 import os
 from typing import Any
 

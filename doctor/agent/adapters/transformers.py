@@ -1,7 +1,5 @@
 """Keeps models off the Hub, and ends Trainer early."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from ..adapter import Adapter, Context, not_pushing

@@ -1,7 +1,5 @@
 """One process of the command. Nothing heavy happens unless it imports torch."""
 
-from __future__ import annotations
-
 import atexit
 import gc
 import os

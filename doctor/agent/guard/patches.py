@@ -47,6 +47,7 @@ class _Function:
 
 
 def redirect(tree: Tree) -> None:
+    """Covers os, open, the import system, and the copies that other modules have taken."""
     reads, writes = Reads(tree), Writes(tree)
     replacements = _of_os(reads, writes)
     swaps = {}
@@ -55,11 +56,9 @@ def redirect(tree: Tree) -> None:
         swaps[id(original)] = function = _Function(original, replacement)
         setattr(os, name, function)
         # shutil asks these sets what it may pass.
-        for able in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
-            if original in able:
+        for feature in ("dir_fd", "fd", "follow_symlinks", "effective_ids"):
+            if original in (able := getattr(os, f"supports_{feature}")):
                 able.add(function)
-        if original in os.supports_effective_ids:
-            os.supports_effective_ids.add(function)
     swaps[id(real.io_open)] = _redirect_open(writes)
     _replace_copies(swaps)
     _redirect_imports(tree, replacements)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import errno
 import os
 from stat import S_IFDIR, S_IFLNK, S_IFMT, S_IFREG
-from typing import Any, Callable, Iterator
+from typing import Any, Callable, ContextManager, Iterator
 
 from .real import error, leads_to, real
 from .tree import Entry, Tree
@@ -117,21 +117,14 @@ class _Listed:
             return 0
 
 
-class _Listing:
+class _Listing(Iterator[_Listed], ContextManager[Any]):
     def __init__(self, entries: list[_Listed]) -> None:
         self._entries = iter(entries)
-
-    def __iter__(self) -> Iterator[_Listed]:
-        return self
 
     def __next__(self) -> _Listed:
         return next(self._entries)
 
-    def __enter__(self) -> _Listing:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def close(self) -> None:
+    def close(self, *_: object) -> None:
         self._entries = iter(())
+
+    __exit__ = close

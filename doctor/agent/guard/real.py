@@ -1,7 +1,5 @@
 """The file functions as they were before redirection."""
 
-from __future__ import annotations
-
 import errno
 import io
 import os
@@ -13,6 +11,7 @@ real: Any = SimpleNamespace(**vars(os), io_open=io.open)
 
 
 def error(number: int, path: Any = None) -> OSError:
+    """The OSError that the kernel would give for this errno."""
     return OSError(number, os.strerror(number), path)
 
 
@@ -75,6 +74,7 @@ def move(source: str, target: str) -> None:
 
 
 def path_of(descriptor: int) -> str:
+    """Where an open file is, as the kernel sees it."""
     if kind_of("/proc/self/fd"):
         return str(real.readlink(f"/proc/self/fd/{descriptor}"))
     import fcntl

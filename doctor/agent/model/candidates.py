@@ -21,6 +21,7 @@ _NOT_A_MODEL = re.compile(r"(loss|criterion)$", re.I)
 
 
 def named(module: ModuleType, name: str) -> Any:
+    """What a dotted name leads to. It must be callable."""
     try:
         found = functools.reduce(getattr, name.split("."), module)
     except AttributeError:
@@ -113,11 +114,8 @@ def _is_model_class(value: Any) -> bool:
 
 def _defined(module: ModuleType, test: Any) -> list[str]:
     members = {name: value for name, value in vars(module).items() if test(value)}
-    own = [
-        n
-        for n, value in members.items()
-        if value.__module__ == module.__name__ and value.__name__ == n
-    ]
+    here = module.__name__
+    own = [n for n, value in members.items() if (value.__module__, value.__name__) == (here, n)]
     if own or test is not _is_model_class or _defined(module, inspect.isfunction):
         return own
     # A file that only re-exports its model.
@@ -149,11 +147,8 @@ def _factories(module: ModuleType, classes: list[str], uses: dict[str, set[str]]
     functions = [n for n in _defined(module, inspect.isfunction) if not _NOT_A_FACTORY.match(n)]
     makers = [name for name in functions if makes_a_model(name)]
     # A helper that a class or another factory calls makes a part, and not the whole.
-    return [
-        n
-        for n in makers
-        if not any(n in uses.get(user, ()) for user in (*classes, *makers) if user != n)
-    ]
+    parts = {name for user in (*classes, *makers) for name in uses.get(user, ())}
+    return [name for name in makers if name not in parts]
 
 
 def _roots(classes: list[str], uses: dict[str, set[str]]) -> list[str]:

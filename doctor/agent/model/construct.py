@@ -15,9 +15,9 @@ import torch
 from ..events import Events
 from ..protocol.rehearsal import Assumption
 from ..stops import Misnamed, NeedsFlag
+from .specs import VARIADIC
 
 _CONFIG_NAMES = ("config", "cfg", "conf", "args", "opt", "opts", "params", "hparams", "hps")
-_VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
 
 class Table(dict):  # type: ignore[type-arg]
@@ -31,6 +31,7 @@ class Table(dict):  # type: ignore[type-arg]
 
 
 def parameters_of(maker: Any) -> Mapping[str, inspect.Parameter]:
+    """Without self. Empty where there is no signature."""
     try:
         if inspect.isclass(maker):
             return dict(list(inspect.signature(maker.__init__).parameters.items())[1:])
@@ -40,6 +41,7 @@ def parameters_of(maker: Any) -> Mapping[str, inspect.Parameter]:
 
 
 def can_build(maker: Any, init: Collection[str], module: ModuleType) -> bool:
+    """Whether --init and default configs cover all that it requires."""
     needed = [name for name in _required(maker) if name not in init]
     if init and _takes_init_as_config(maker, init):
         return True
@@ -47,6 +49,7 @@ def can_build(maker: Any, init: Collection[str], module: ModuleType) -> bool:
 
 
 def build(name: str, maker: Any, init: dict[str, Any], module: ModuleType, events: Events) -> Any:
+    """Gives the nn.Module. Each argument that the user did not give is told as an assumption."""
     if isinstance(maker, torch.nn.Module):
         if init:
             raise Misnamed(f"--init: '{name}' is already built, so it takes no arguments.")
@@ -77,14 +80,14 @@ def _required(maker: Any) -> list[str]:
     return [
         name
         for name, parameter in parameters_of(maker).items()
-        if parameter.default is parameter.empty and parameter.kind not in _VARIADIC
+        if parameter.default is parameter.empty and parameter.kind not in VARIADIC
     ]
 
 
 def _takes_init_as_config(maker: Any, init: Collection[str]) -> str | None:
     """`--init @config.toml` is the config itself, for `Model(config)`."""
     parameters, required = parameters_of(maker), _required(maker)
-    slots = required or [n for n, p in parameters.items() if p.kind not in _VARIADIC][:1]
+    slots = required or [n for n, p in parameters.items() if p.kind not in VARIADIC][:1]
     if len(slots) != 1 or slots[0] in init or set(init) <= set(parameters):
         return None
     annotated = "config" in str(parameters[slots[0]].annotation).lower()
@@ -167,11 +170,8 @@ def _arguments_in_file(name: str, maker: Any, module: ModuleType) -> dict[str, A
     found = {}
     for call in (node for top in outside_classes for node in ast.walk(top)):
         if isinstance(call, ast.Call) and getattr(call.func, "id", None) == name:
-            pairs = [
-                *zip(parameters_of(maker), call.args),
-                *((k.arg, k.value) for k in call.keywords),
-            ]
-            for key, node in pairs:
+            named = [(keyword.arg, keyword.value) for keyword in call.keywords]
+            for key, node in (*zip(parameters_of(maker), call.args), *named):
                 constant = vars(module).get(getattr(node, "id", ""))
                 try:
                     is_number = isinstance(constant, (int, float))

@@ -37,6 +37,7 @@ def size_conflict(error: BaseException, batch: int) -> tuple[int, int] | None:
 
 
 def corrected(spec: Spec, error: BaseException) -> Iterator[Spec]:
+    """The likeliest first. An input that the user gave is never changed."""
     if spec.shape is None or spec.given:
         return
     for shape in dict.fromkeys(_shapes(spec.shape, error)):

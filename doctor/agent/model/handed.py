@@ -28,6 +28,7 @@ class _Locations(dict):  # type: ignore[type-arg]
 
 
 def load_handed(path: str, device: str) -> tuple[Any, list[Any]]:
+    """The model, made now if a factory was handed over, and its example inputs."""
     with open(path, "rb") as file:
         context = pickle.load(file)
     sys.path[:0] = context["path"]

@@ -1,7 +1,5 @@
 """Imports the model's file as its own project would."""
 
-from __future__ import annotations
-
 import builtins
 import contextlib
 import importlib
@@ -17,6 +15,7 @@ from ..stops import Misnamed
 
 
 def load(source: str, is_file: bool) -> ModuleType:
+    """Changes sys.path and sys.argv to what the model's code would expect."""
     sys.argv = [source]  # a file that parses arguments on import gets its defaults
     here = Path.cwd()
     if not is_file:

@@ -8,13 +8,14 @@ from typing import Any, Collection, Sequence
 
 from ..protocol.rehearsal import FLOAT, InputSpec, Spec
 from ..stops import Misnamed
-from .specs import forward_parameters
+from .specs import VARIADIC, forward_parameters
 
 _OPTION = re.compile(r"(return|output|use|is|need)_|.*cache|past_")
 _NOT_A_TENSOR = re.compile(r"\b(bool|int|float|str)\b")
 
 
 def bind_given(model: Any, given: Sequence[InputSpec]) -> dict[str, Spec]:
+    """Those without a name take forward's free parameters, in order."""
     parameters = forward_parameters(model)
     kinds = {parameter.kind for parameter in parameters.values()}
     taken = {item.name.partition(".")[0] for item in given if item.name}
@@ -35,6 +36,7 @@ def bind_given(model: Any, given: Sequence[InputSpec]) -> dict[str, Spec]:
 
 
 def wanted_inputs(model: Any, given: Collection[str]) -> list[str]:
+    """The required and the given, in forward's order."""
     parameters, declared = forward_parameters(model), _declared(model)
     wanted = [name for name in declared if parameters[name].default is inspect.Parameter.empty]
     if hasattr(model, "main_input_name") and not wanted:
@@ -69,8 +71,7 @@ def omitted_inputs(model: Any, passed: Collection[str]) -> list[str]:
 
 
 def _declared(model: Any) -> list[str]:
-    variadic = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
-    return [name for name, p in forward_parameters(model).items() if p.kind not in variadic]
+    return [name for name, p in forward_parameters(model).items() if p.kind not in VARIADIC]
 
 
 def _hugging_face_inputs(model: Any, declared: list[str], given: Collection[str]) -> list[str]:

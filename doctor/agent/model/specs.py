@@ -10,6 +10,7 @@ import torch
 
 from ..protocol.rehearsal import FLOAT, Spec
 
+VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 LENGTHS = re.compile(r"(^|_)(len|lens|lengths?)$")
 _MASK, _IGNORED = re.compile(r"mask"), re.compile(r"pad|src_mask|tgt_mask|attn_mask|memory_mask")
 
@@ -23,6 +24,7 @@ def has_guessed_size(spec: Spec, specs: Sequence[Spec]) -> bool:
 
 
 def spec_of(name: str, example: Any) -> Spec:
+    """Describes an input that was handed over."""
     if not isinstance(example, torch.Tensor):
         return Spec(name, None, value=type(example).__name__, given=True)
     dtype = FLOAT if example.dtype is torch.float32 else str(example.dtype).partition(".")[2]
@@ -60,6 +62,7 @@ def _token_ids(model: Any, shape: tuple[int, ...]) -> Any:
 
 
 def call_with(model: Any, values: dict[str, Any]) -> Any:
+    """`values` go by the names of their specs."""
     arguments: dict[str, Any] = {}
     for name, value in values.items():
         parameter, _, key = name.partition(".")
@@ -83,8 +86,7 @@ def forward_parameters(model: Any) -> dict[str, inspect.Parameter]:
         declared = dict(inspect.signature(model.forward).parameters)
     except (TypeError, ValueError, RuntimeError):
         return {}
-    variadic = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
     children = list(model.children())
-    if declared and all(p.kind in variadic for p in declared.values()) and len(children) == 1:
+    if declared and all(p.kind in VARIADIC for p in declared.values()) and len(children) == 1:
         return forward_parameters(children[0])
     return declared

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import dataclasses
-from typing import TYPE_CHECKING, Any, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch.optim.adamw import adamw
+
+from ..virtual.tags import tensors_within
 
 if TYPE_CHECKING:
     from ..virtual.memory.roles import Roles
@@ -27,7 +28,7 @@ class _Seeded(torch.autograd.Function):  # type: ignore[misc]
 
 def backward(output: Any, roles: Roles | None) -> bool:
     """No loss is computed, since its ops would be ours and not the user's."""
-    roots = list({id(t): t for t in _tensors(output) if t.requires_grad}.values())
+    roots = list({id(t): t for t in tensors_within(output) if t.requires_grad}.values())
     seeds = [torch.full_like(root, 1e-3) for root in roots]
     if roles:  # a loss would come from one output, and not from a cache or the hidden states too
         for seed in sorted(seeds, key=lambda seed: seed.numel())[:-1]:
@@ -38,6 +39,7 @@ def backward(output: Any, roles: Roles | None) -> bool:
 
 
 def optimizer_step(model: Any, roles: Roles | None) -> bool:
+    """False if no parameter has a gradient."""
     trained = [p for p in model.parameters() if p.grad is not None and p.is_leaf]
     dense = [p for p in trained if not p.grad.is_sparse]
     sparse = [p for p in trained if p.grad.is_sparse]
@@ -64,21 +66,3 @@ def _adamw(parameters: list[Any], roles: Roles | None) -> None:
     )  # fmt: skip
     if roles:
         roles.stepping = False
-
-
-def _tensors(value: Any, depth: int = 0) -> Iterator[Any]:
-    if isinstance(value, torch.Tensor):
-        yield value
-        return
-    if isinstance(value, Mapping):
-        parts = list(value.values())
-    elif isinstance(value, (list, tuple)):
-        parts = list(value)
-    elif dataclasses.is_dataclass(value):
-        parts = [getattr(value, field.name, None) for field in dataclasses.fields(value)]
-    elif isinstance(value, (torch.nn.Module, type)):
-        parts = []
-    else:  # a distribution, or a result object of the model's own
-        parts = list(getattr(value, "__dict__", {}).values())
-    for part in parts if depth < 5 else ():
-        yield from _tensors(part, depth + 1)

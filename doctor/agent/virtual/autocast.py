@@ -15,6 +15,7 @@ _CAST = (torch.float32, torch.float16, torch.bfloat16)
 
 
 def active_dtype(kind: str) -> Any:
+    """None unless this kind's autocast is on."""
     if hasattr(torch, "get_autocast_dtype"):
         known = torch.amp.is_autocast_available(kind)
         return torch.get_autocast_dtype(kind) if known and torch.is_autocast_enabled(kind) else None
@@ -27,6 +28,7 @@ def active_dtype(kind: str) -> Any:
 def cast_arguments(
     state: State, call: TorchCall, args: Any, kwargs: dict[str, Any]
 ) -> tuple[Any, dict[str, Any]]:
+    """By the target's policy for this function. A banned one is recorded, and runs in float32."""
     policy = state.spec.autocast.get(call.name)
     dtype = active_dtype(state.kind) if policy and call.device != CPU else None
     if dtype is None or kwargs.get("out") is not None:

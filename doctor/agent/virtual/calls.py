@@ -35,6 +35,7 @@ _ON_THE_HOST = {
 
 
 def begin_call(state: State, name: str, tensors: list[Any]) -> TorchCall:
+    """The call is on the first device that a tensor has. Untagged tensors get the CPU."""
     call = TorchCall(name, sites.here(), CPU)
     call.layer = state.modules.layer()
     for tensor in tensors:
@@ -66,6 +67,7 @@ def note_dtype(state: State, name: str, args: Any, kwargs: dict[str, Any]) -> No
 
 
 def check_host_arguments(state: State, call: TorchCall, args: Any, kwargs: dict[str, Any]) -> None:
+    """For the few functions that read an argument on the CPU."""
     place, name = _ON_THE_HOST.get(call.name, (0, ""))
     value = name and (args[place] if place < len(args) else kwargs.get(name))
     if isinstance(value, torch.Tensor):
@@ -73,6 +75,7 @@ def check_host_arguments(state: State, call: TorchCall, args: Any, kwargs: dict[
 
 
 def require_cpu(state: State, call: TorchCall, tensor: Any, name: str) -> None:
+    """Records an incident if the argument is on the device."""
     tag = state.tags.get(tensor)
     if tag and tag.device != CPU and not tag.goes_anywhere:
         state.recorder.incident(
@@ -82,6 +85,7 @@ def require_cpu(state: State, call: TorchCall, tensor: Any, name: str) -> None:
 
 @contextlib.contextmanager
 def running(state: State, call: TorchCall | None) -> Iterator[None]:
+    """Ops in this thread belong to the call meanwhile."""
     outer, state.thread.call = state.thread.call, call
     try:
         yield
@@ -92,6 +96,7 @@ def running(state: State, call: TorchCall | None) -> Iterator[None]:
 def finish_call(
     state: State, call: TorchCall, args: Any, kwargs: dict[str, Any], result: Any
 ) -> Any:
+    """Records it, and marks its autograd nodes. The result comes back, perhaps recast."""
     with torch._C.DisableTorchFunction():
         if call.name in _SIGNATURES and call.device != CPU:
             named = {**dict(zip(_SIGNATURES[call.name], args)), **kwargs}

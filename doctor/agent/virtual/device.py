@@ -1,7 +1,5 @@
 """Switches the virtual device on, for the rest of this process."""
 
-from __future__ import annotations
-
 import contextlib
 from typing import Iterator
 

@@ -81,7 +81,7 @@ class DispatchMode(_Mode):
         decided = [entry for entry in operands if entry[2].undecided is not call]
         if not decided:
             return None
-        if mixing.follows_first(facts.base):
+        if facts.base in mixing.FOLLOW_FIRST:
             return operands[0][2].device
         # What C++ does unasked, as in DDP's reducer, is torch's own affair.
         # But torch 2.0 shows indexing to no function mode.

@@ -87,6 +87,7 @@ def _math_alone() -> Iterator[None]:
 def as_one_kernel(
     state: State, call: TorchCall, func: Any, given: dict[str, Any], keeps_output: bool
 ) -> Any:
+    """Computes the call without counting its temporaries, as a fused kernel has none."""
     names = [name for name, value in given.items() if isinstance(value, torch.Tensor)]
     others = {name: value for name, value in given.items() if name not in names}
 

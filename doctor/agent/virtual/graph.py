@@ -13,6 +13,7 @@ _KEY = "torchdoctor"
 
 
 def mark_nodes(tensors: Iterable[Any], call: TorchCall) -> None:
+    """Those behind these tensors that no earlier call has marked."""
     pending = [tensor.grad_fn for tensor in tensors if tensor.requires_grad]
     while pending:
         node = pending.pop()

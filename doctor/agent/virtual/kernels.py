@@ -39,6 +39,7 @@ class OpFacts(NamedTuple):
 
 @lru_cache(maxsize=None)
 def facts_of(op: Any) -> OpFacts:
+    """Read from its schema and from the dispatcher."""
     schema = op._schema
     base = schema.name[len("aten::") :] if schema.name.startswith("aten::") else schema.name
     suffix = f".{schema.overload_name}" if schema.overload_name else ""
@@ -99,11 +100,8 @@ def run_on_cpu(
     if facts.written:
         return args[0].copy_(result)
     if isinstance(result, tuple):
-        kept = result[1:] if mixed else ()
-        return (
-            *(_cast(item, torch.float32, dtype) for item in result[: len(result) - len(kept)]),
-            *kept,
-        )
+        narrowed = result[:1] if mixed else result
+        return (*(_cast(t, torch.float32, dtype) for t in narrowed), *result[len(narrowed) :])
     return _cast(result, torch.float32, dtype)
 
 

@@ -14,15 +14,11 @@ CALLS_THAT_MIX = frozenset(
 CPU_RESULTS = {"_pack_padded_sequence": 1, "_pad_packed_sequence": 1}
 
 # The result of these lies where their first argument does, wherever the others are.
-_FOLLOW_FIRST = frozenset({"copy_", "copy", "fill_", "fill", "resize_as_", "is_same_size", "set_"})
+FOLLOW_FIRST = frozenset({"copy_", "copy", "fill_", "fill", "resize_as_", "is_same_size", "set_"})
 _CPU_INDICES = frozenset(
     {"index", "index_put", "index_put_", "_index_put_impl_", "_unsafe_index", "_unsafe_index_put"}
 )
 _READ_AS_NUMBER = frozenset({"value", "values", "start", "end"})
-
-
-def follows_first(op: str) -> bool:
-    return op in _FOLLOW_FIRST
 
 
 def find_stray(

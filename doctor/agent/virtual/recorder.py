@@ -126,6 +126,7 @@ class Recorder:
 
 @functools.lru_cache(maxsize=None)
 def dtype_name(dtype: Any) -> str:
+    """Without the "torch." before it."""
     return str(dtype)[len("torch.") :]
 
 

@@ -30,14 +30,13 @@ real_device = torch.device
 class TorchCall:
     """One call of a torch function from Python. The autograd nodes that it makes keep it."""
 
-    __slots__ = ("by_optimizer", "device", "forced", "is_upcast", "layer", "name", "site", "typed")
+    forced = False  # the caller named the device
+    by_optimizer = is_upcast = False
+    layer: tuple[str, Site] | None = None
 
     def __init__(self, name: str, site: Site, device: str | None) -> None:
         self.name, self.site, self.device = name, site, device
         self.typed = site  # the line that decides the dtype of new tensors
-        self.forced = False  # the caller named the device
-        self.by_optimizer = self.is_upcast = False
-        self.layer: tuple[str, Site] | None = None
 
 
 class _Thread(threading.local):

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
 import weakref
-from typing import TYPE_CHECKING, Any, Callable, NamedTuple
+from typing import TYPE_CHECKING, Any, Callable, Mapping, NamedTuple
 
 import torch
 from torch.multiprocessing.reductions import StorageWeakRef
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 CPU = "cpu"
 ANYWHERE = object()  # as `Tag.undecided`: a tensor that may meet any device
 _SWEEP_EVERY = 4096
+_DEEPEST = 5
 
 
 class HeldBy(NamedTuple):
@@ -29,31 +31,19 @@ class HeldBy(NamedTuple):
 
 
 class Tag:
-    __slots__ = (
-        "block",
-        "born",
-        "device",
-        "from_numpy",
-        "holder",
-        "on_use",
-        "ref",
-        "typed",
-        "undecided",
-        "used",
-    )
+    holder: HeldBy | None = None
+    from_numpy = False
+    # C++ makes its temporaries on "the CPU". During that call they take any device.
+    undecided: object | None = None
+    used = False
+    ref: Any = None
+    block: Block | None = None
+    on_use: Callable[[], None] | None = None
 
     def __init__(self, device: str, born: Site) -> None:
         self.device = device
         self.born = born  # the first line of its history on this device
         self.typed = born  # the line that gave it its dtype
-        self.holder: HeldBy | None = None
-        self.from_numpy = False
-        # C++ makes its temporaries on "the CPU". During that call they take any device.
-        self.undecided: object | None = None
-        self.used = False
-        self.block: Block | None = None
-        self.ref: Any = None
-        self.on_use: Callable[[], None] | None = None
 
     @property
     def goes_anywhere(self) -> bool:
@@ -145,6 +135,7 @@ def storage_of(tensor: Any) -> Any:
 
 
 def tensors_in(*values: Any) -> list[Any]:
+    """Through nested lists and tuples only, which keeps it quick."""
     found = []
     for value in values:
         if isinstance(value, torch.Tensor):
@@ -152,3 +143,16 @@ def tensors_in(*values: Any) -> list[Any]:
         elif isinstance(value, (list, tuple)) and not isinstance(value, torch.Size):
             found += tensors_in(*value)
     return found
+
+
+def tensors_within(value: Any, depth: int = 0) -> list[Any]:
+    """Also in mappings and in objects, such as a distribution or a model's own kind of result."""
+    if isinstance(value, torch.Tensor):
+        return [value]
+    if depth == _DEEPEST or isinstance(value, (torch.nn.Module, type)):
+        return []
+    if dataclasses.is_dataclass(value) and not isinstance(value, Mapping):
+        value = [getattr(value, field.name, None) for field in dataclasses.fields(value)]
+    elif not isinstance(value, (list, tuple)):
+        value = (value if isinstance(value, Mapping) else getattr(value, "__dict__", {})).values()
+    return [tensor for part in value for tensor in tensors_within(part, depth + 1)]

@@ -21,6 +21,7 @@ _CAN_FORK = "fork" in multiprocessing.get_all_start_methods()
 
 
 def install(state: State) -> None:
+    """What a spawn would fail on is recorded, and that child is forked instead."""
     if state.spec.spawns:
         # As the platform's default, which leaves set_start_method to the program.
         contexts._default_context._default_context = multiprocessing.get_context("spawn")  # type: ignore[attr-defined]
@@ -40,14 +41,14 @@ def _starting(state: State, spawn: Callable[[Any], Any]) -> Callable[[Any], Any]
         unguarded = unguarded_line()
         if unguarded and events.is_new("main_guard", unguarded):
             events.emit(MainGuard(site, loader, line=unguarded))
-        found = examine(process, state)
-        if found.problem and events.is_new("unpicklable", found.problem.path, loader):
-            events.emit(replace(found.problem, site=loader or site))
-        if found.on_device and not state.spec.shares_tensors and events.is_new("sent", loader):
-            events.emit(WorkerDevice(loader or site, found.on_device.born, how="sent"))
+        problem, on_device = examine(process, state)
+        if problem and events.is_new("unpicklable", problem.path, loader):
+            events.emit(replace(problem, site=loader or site))
+        if on_device and not state.spec.shares_tensors and events.is_new("sent", loader):
+            events.emit(WorkerDevice(loader or site, on_device.born, how="sent"))
         # One real start shows what a spawned worker makes of this loader. Each costs seconds.
         proved = is_loader and not events.is_new("spawned", loader, id(type(process._args[1])))
-        if not (_CAN_FORK and (unguarded or found.problem or proved)):
+        if not (_CAN_FORK and (unguarded or problem or proved)):
             return spawn(process)
         state.forking_as_spawn = True
         try:

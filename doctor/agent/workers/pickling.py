@@ -10,7 +10,7 @@ import sys
 import types
 from multiprocessing.process import BaseProcess
 from multiprocessing.reduction import ForkingPickler
-from typing import TYPE_CHECKING, Any, Iterator, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Iterator, Literal
 
 import torch
 
@@ -29,27 +29,18 @@ _DEEPEST = 12
 _OWN_NAMES = {"init_fn": "worker_init_fn"}
 
 
-class Examined(NamedTuple):
-    problem: Unpicklable | None
-    on_device: Tag | None
-
-
-def examine(process: Any, state: State) -> Examined:
+def examine(process: Any, state: State) -> tuple[Unpicklable | None, Tag | None]:
+    """The first part that a child could not be sent, and the last that is on the device."""
     trial = _Trial(state)
     for name, value in _sent(process):
         if trial.error_of(value):
             path, culprit = _narrowed(trial, name, value)
             error = trial.error_of(culprit) or RuntimeError("it fails only at times")
-            problem = Unpicklable(
-                made=_defined_at(culprit) or _raised_at(error),
-                path=path,
-                what=_kind_of(culprit),
-                way=trial.way,
-                guarded=trial.guarded,
-                error=f"{type(error).__name__}: {summarise(error)}",
-            )
-            return Examined(problem, trial.on_device)
-    return Examined(None, trial.on_device)
+            made, said = _defined_at(culprit) or _raised_at(error), summarise(error)
+            said = f"{type(error).__name__}: {said}"
+            problem = Unpicklable(NOWHERE, made, path, _kind_of(culprit), trial.way, said)
+            return problem, trial.on_device
+    return None, trial.on_device
 
 
 class _Trial:

@@ -37,6 +37,7 @@ class Checkup:
 
 
 def nodes_of(meeting: Meeting, size: int) -> tuple[list[Node], dict[int, Checkup]]:
+    """A node for every rank, heard or not, and the checkups of those that sent one."""
     run = meeting.run
     heard = {(said.kind, said.rank): said.body for said in (run.all(Heard) if run else ())}
     if meeting.own:

@@ -18,6 +18,8 @@ _HOW = "Start it once for each rank, by `torchrun --no-python` or by `srun`."
 
 
 def read_place(variables: Mapping[str, str]) -> Place:
+    """Raises UsageError outside a job, or for a variable that makes no sense."""
+
     def first(*names: str) -> str:
         """The one that is set, or else the usual one."""
         return next((name for name in names if variables.get(name)), names[-1])

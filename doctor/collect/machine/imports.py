@@ -20,15 +20,7 @@ _ENTRANCES = {
     "trl": ("SFTTrainer",),
     "huggingface-hub": ("hf_hub_download",),
 }
-_ALSO = (
-    "cupy",
-    "onnxruntime",
-    "triton",
-    "xformers",
-    "tokenizers",
-    "safetensors",
-    "huggingface-hub",
-)
+_ALSO = "cupy onnxruntime triton xformers tokenizers safetensors huggingface-hub"
 _ONLY_AN_IMPORT_TELLS = ("flash-attn",)  # its files do not say which torch it was built for
 _ONCE_SHIPPED_BY = {"pkg_resources": "setuptools"}
 _MOST_AT_ONCE = 4
@@ -38,6 +30,7 @@ _OFFLINE = {"HF_HUB_OFFLINE": "1", "NO_ALBUMENTATIONS_UPDATE": "1", "YOLO_OFFLIN
 def import_libraries(
     environment: Environment, deep: bool, timeout: float, progress: Callable[[str], None]
 ) -> Environment:
+    """Without `deep`, only those whose files do not tell whether they fit this torch."""
     environment = replace(environment, deep=deep)
     if environment.probe and environment.probe.failure:
         return environment  # every library would fail for that one reason
@@ -60,7 +53,8 @@ def import_libraries(
 
 
 def _is_ml(package: Package, environment: Environment) -> bool:
-    named = package.name.startswith(_ALSO) or any(pair.package == package.name for pair in pairs())
+    named = package.name.startswith(tuple(_ALSO.split()))
+    named = named or any(pair.package == package.name for pair in pairs())
     pins = pins_of(package.requires, environment.interpreter.markers)
     return package.name != "torch" and (named or any(pin.name == "torch" for pin in pins))
 

@@ -75,6 +75,7 @@ def _python_in(prefix: Path) -> str | None:
 
 
 def pythons_on_path() -> Iterator[str]:
+    """One for each folder of PATH that has one, in order."""
     for folder in dict.fromkeys(os.get_exec_path()):
         if found := shutil.which("python", path=folder) or shutil.which("python3", path=folder):
             yield found

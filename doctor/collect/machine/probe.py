@@ -34,6 +34,7 @@ def probe_torch(
 
 
 def with_build(environment: Environment, said: "seen.TorchLoaded") -> Environment:
+    """Puts what torch said as it loaded in the place of what its files said."""
     assert environment.torch
     build = replace(
         environment.torch, version=said.version, cuda=said.cuda, hip=said.hip, mps=said.mps

@@ -1,6 +1,7 @@
 """Writes a live model and its inputs to a file, for the agent to load."""
 
 import contextlib
+import itertools
 import linecache
 import marshal
 import os
@@ -28,6 +29,7 @@ _PICKLE = SimpleNamespace(__name__="cloudpickle", Pickler=_Pickler)
 
 @contextlib.contextmanager
 def handed_over(model: Any, inputs: Any) -> Iterator[ModelRequest]:
+    """The request names a file that lasts as long as this context."""
     torch = sys.modules.get("torch")  # the caller's own. A factory can come without it
     if not callable(model):
         raise UsageError(f"The model is a {type(model).__name__}. Pass an nn.Module or a factory.")
@@ -74,14 +76,11 @@ def _by_value(makers: list[Any]) -> Iterator[None]:
     names = {getattr(maker, "__module__", None) or "" for maker in makers}
     names -= {"__main__", *cloudpickle.list_registry_pickle_by_value()}
     modules = [sys.modules[name] for name in names if name in sys.modules]
-    modules = [module for module in modules if not _can_be_imported(module)]
-    for module in modules:
-        cloudpickle.register_pickle_by_value(module)
-    try:
+    with contextlib.ExitStack() as stack:
+        for module in itertools.filterfalse(_can_be_imported, modules):
+            cloudpickle.register_pickle_by_value(module)
+            stack.callback(cloudpickle.unregister_pickle_by_value, module)
         yield
-    finally:
-        for module in modules:
-            cloudpickle.unregister_pickle_by_value(module)
 
 
 def _can_be_imported(module: ModuleType) -> bool:

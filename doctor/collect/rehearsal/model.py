@@ -19,6 +19,7 @@ def rehearse(
     progress: Callable[[str], None],
     options: RehearsalOptions = RehearsalOptions(),  # noqa: B008 - frozen
 ) -> Trace:
+    """What stops the model is in the trace. Only a slip in a flag raises."""
     if environment.torch is None or (environment.probe and environment.probe.failure):
         problem = "is not installed" if environment.torch is None else "cannot be imported"
         message = f"torch {problem} in the examined interpreter"

@@ -23,6 +23,7 @@ _DTYPE_ALIASES = dict(float="float32", double="float64", half="float16", long="i
 
 
 def parse_model_request(model: str, init: Sequence[str], inputs: Sequence[str]) -> ModelRequest:
+    """Checks all that can be checked without running the model's code."""
     named = re.fullmatch(rf"(.+):({_DOTTED})", model)
     source, name = (named[1], named[2]) if named and not os.path.isfile(model) else (model, None)
     is_file = os.path.isfile(source)
@@ -39,6 +40,7 @@ def parse_model_request(model: str, init: Sequence[str], inputs: Sequence[str]) 
 
 
 def parse_input(text: str) -> InputSpec:
+    """As in 4x3x224x224, or mask=2x16:bool."""
     match = re.fullmatch(
         r"(?:(\w+(?:\.\w+)?)=)?(scalar|\d{1,12}(?:[xX]\d{1,12})*)(?::(\S+))?", text.strip()
     )
@@ -57,6 +59,7 @@ def parse_input(text: str) -> InputSpec:
 
 
 def parse_init(items: Sequence[str]) -> dict[str, Any]:
+    """Each is KEY=VALUE or @file. A dotted key makes nested tables, and a later item wins."""
     arguments: dict[str, Any] = {}
     for item in items:
         if item.startswith("@"):

@@ -34,6 +34,7 @@ def note_cast(state: State, call: TorchCall, result: Any) -> None:
 
 
 def note_result(state: State, call: TorchCall, block: Block, sources: list[Block | None]) -> None:
+    """What is computed from an upcast tensor, in the same module, stays float32 too."""
     if not block.in_backward:
         scope = _scope(state)
         if any(source and source.upcast_in == scope for source in sources):

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import functools
 import importlib
-from typing import Any, Iterator
+from typing import Any
 
 import torch
 from torch.nn.parallel import _functions, comm
 
 from ... import sites
+from ...hooks import around
 from ...protocol.base import NOWHERE, Site
 from ...protocol.incidents import ReplicaParameters, WrappedElsewhere
 from ..state import State
@@ -18,31 +18,25 @@ from .gathered import Gathering
 
 
 def install(state: State) -> None:
+    """Only for a CUDA target. Elsewhere the wrapper just passes its calls on."""
     _install_copies()
     replicas = _Replicas(state)
     home = importlib.import_module("torch.nn.parallel.data_parallel")
     home.parallel_apply = torch.nn.parallel.parallel_apply = replicas.apply  # type: ignore[attr-defined]
-    forward = torch.nn.DataParallel.forward
 
-    @functools.wraps(forward)
-    def checked_forward(wrapper: Any, *args: Any, **kwargs: Any) -> Any:
+    @around(torch.nn.DataParallel, "forward")
+    def checked_forward(forward: Any, wrapper: Any, /, *args: Any, **kwargs: Any) -> Any:
         if not wrapper.device_ids:
             return forward(wrapper, *args, **kwargs)
         require_on(state, wrapper.module, f"cuda:{wrapper.device_ids[0]}", "DataParallel")
         return Gathering(state, wrapper, args, kwargs).run(forward)
 
-    torch.nn.DataParallel.forward = checked_forward
-
 
 def require_on(state: State, module: Any, device: str, wrapper: str) -> None:
-    tensors = (*module.parameters(), *module.buffers())
-    stray = next(
-        (tag for tag in map(state.tags.get, tensors) if tag and tag.device != device), None
-    )
-    if stray:
-        state.recorder.incident(
-            WrappedElsewhere(sites.here(), wrapper=wrapper, expected=device, found=stray.device)
-        )
+    """Records a wrapped module that is elsewhere, and moves it."""
+    tags = map(state.tags.get, (*module.parameters(), *module.buffers()))
+    if stray := next((tag.device for tag in tags if tag and tag.device != device), None):
+        state.recorder.incident(WrappedElsewhere(sites.here(), NOWHERE, wrapper, device, stray))
         module.to(device)
 
 
@@ -78,11 +72,10 @@ class _Replicas:
         self._state = state
         self._asked_at: Site = NOWHERE
         self._lent_at: set[Any] = set()
-        named_parameters = torch.nn.Module.named_parameters
 
-        @functools.wraps(named_parameters)
-        def watched(module: Any, *args: Any, **kwargs: Any) -> Iterator[Any]:
-            site = sites.here() if getattr(module, "_is_replica", False) else ()
+        @around(torch.nn.Module, "named_parameters")
+        def watched(named_parameters: Any, module: Any, *args: Any, **kwargs: Any) -> Any:
+            site = sites.here() if getattr(module, "_is_replica", False) else NOWHERE
             if site and site[0] in self._lent_at:
                 return (
                     (f"{path}.{name}".lstrip("."), weight)
@@ -90,9 +83,7 @@ class _Replicas:
                     for name, weight in part._former_parameters.items()
                 )
             self._asked_at = site or self._asked_at
-            return named_parameters(module, *args, **kwargs)  # type: ignore[no-any-return]
-
-        torch.nn.Module.named_parameters = watched
+            return named_parameters(module, *args, **kwargs)
 
     def apply(
         self, modules: Any, inputs: Any, kwargs: Any = None, devices: Any = None
@@ -101,9 +92,7 @@ class _Replicas:
         try:
             for place, (module, given) in enumerate(zip(modules, inputs)):
                 device = devices[place] if devices else place
-                self._state.thread.gpu = (
-                    device if isinstance(device, int) else torch.device(device).index
-                )
+                self._state.thread.gpu = torch.device(_gpu(device)).index
                 args = given if isinstance(given, (list, tuple)) else (given,)
                 results.append(self._run(module, args, kwargs[place] if kwargs else {}))
         finally:

@@ -12,9 +12,11 @@ import torch
 import torch.distributed as dist
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils._python_dispatch import _disable_current_modes
-from torch.utils._pytree import tree_map
+from torch.utils._pytree import tree_map_only
+from torch.utils.hooks import unserializable_hook
 
 from ... import sites
+from ...hooks import around
 from ...protocol.base import NOWHERE
 from ...protocol.incidents import DdpUnused, NcclOnCpu
 from ..memory.blocks import GRADIENTS
@@ -23,20 +25,13 @@ from ..state import State
 from ..tags import CPU, tensors_in
 from .data_parallel import require_on
 
-_COLLECTIVES = (
-    "all_reduce",
-    "all_gather",
-    "all_gather_into_tensor",
-    "broadcast",
-    "reduce",
-    "gather",
-    "scatter",
-)
+_COLLECTIVES = "all_reduce all_gather all_gather_into_tensor broadcast reduce gather scatter"
 _MOST_SENT = 2**24  # elements, under --shapes-only
 _UNFINISHED = "Expected to have finished reduction"
 
 
 def install(state: State) -> None:
+    """Process groups, collectives and DDP, where this torch has them."""
     if not dist.is_available():
         return
     _install_groups(state)
@@ -63,15 +58,14 @@ def _install_groups(state: State) -> None:
                 state.resolve("cuda")
             kwargs.pop("device_id", None)
             kwargs.pop("pg_options", None)
-            given = (*args[:place], "gloo", *args[place + 1 :])
             with _unseen():
-                return (
-                    make(*given, **kwargs) if len(args) >= place else make(backend="gloo", **kwargs)
-                )
+                if len(args) < place:
+                    return make(*args, backend="gloo", **kwargs)
+                return make(*args[:place], "gloo", *args[place + 1 :], **kwargs)
 
         return make_group
 
-    def checking(name: str, collective: Callable[..., Any]) -> Callable[..., Any]:
+    def checking(name: str, collective: Any) -> Callable[..., Any]:
         def checked(*args: Any, **kwargs: Any) -> Any:
             alone = (
                 asked == ["nccl"]
@@ -105,11 +99,7 @@ def _install_groups(state: State) -> None:
         new_group=on_gloo(dist.new_group, 2),
         get_backend=get_backend,
         barrier=wait_for_all,
-        **{
-            name: checking(name, getattr(dist, name))
-            for name in _COLLECTIVES
-            if hasattr(dist, name)
-        },
+        **{name: checking(name, getattr(dist, name, None)) for name in _COLLECTIVES.split()},
     )
     dist.is_nccl_available = answer(state.spec.collectives == "nccl")
 
@@ -121,7 +111,7 @@ def _without_hollow(hollow: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         return args, kwargs
     for tensor in tensors:
         hollow.mark(tensor)
-    return tree_map(lambda v: v.new_empty(0) if isinstance(v, torch.Tensor) else v, (args, kwargs))
+    return tree_map_only(torch.Tensor, lambda tensor: tensor.new_empty(0), (args, kwargs))
 
 
 def _hold_buckets(state: State, ddp: Any, module: Any) -> None:
@@ -136,10 +126,9 @@ def _hold_buckets(state: State, ddp: Any, module: Any) -> None:
 
 
 def _install_ddp(state: State) -> None:
-    construct, forward = DistributedDataParallel.__init__, DistributedDataParallel.forward
-
-    @functools.wraps(construct)
+    @around(DistributedDataParallel, "__init__")
     def construct_on_cpu(
+        construct: Any,
         ddp: Any,
         module: Any,
         device_ids: Any = None,
@@ -157,16 +146,13 @@ def _install_ddp(state: State) -> None:
             construct(ddp, reduced, None, None, *args, **kwargs)
             ddp.module = module
         _hold_buckets(state, ddp, module)
-        watch = _GradientWatch(module)
-        vars(ddp)["_rehearsal"] = home, watch
+        vars(ddp)["_rehearsal"] = home, _GradientWatch(module)
 
-    @functools.wraps(forward)
-    def checked_forward(ddp: Any, *args: Any, **kwargs: Any) -> Any:
+    @around(DistributedDataParallel, "forward")
+    def checked_forward(forward: Any, ddp: Any, /, *args: Any, **kwargs: Any) -> Any:
         home, watch = vars(ddp).get("_rehearsal", (None, None))
         if home:  # as device_ids would have it
-            args, kwargs = tree_map(
-                lambda v: v.to(home) if isinstance(v, torch.Tensor) else v, (args, kwargs)
-            )
+            args, kwargs = tree_map_only(torch.Tensor, lambda t: t.to(home), (args, kwargs))
         if watch is None or not watch.given_up:
             missed = watch.without_gradient() if watch else []
             if state.shapes:
@@ -182,34 +168,22 @@ def _install_ddp(state: State) -> None:
             watch.given_up = True
             ddp.reducer = ddp.logger = None  # and their hooks, so that the run can go on
             owner = ddp.module.get_submodule(missed[0].rpartition(".")[0]) if missed else ddp
-            made = state.modules.made_at
-            state.recorder.incident(
-                DdpUnused(
-                    made.get(id(ddp), NOWHERE) or sites.here(),
-                    made.get(id(owner), NOWHERE),
-                    names=tuple(missed),
-                )
-            )
+            site, made = (state.modules.made_at.get(id(part), NOWHERE) for part in (ddp, owner))
+            state.recorder.incident(DdpUnused(site or sites.here(), made, tuple(missed)))
         return ddp.module(*args, **kwargs)
 
-    DistributedDataParallel.__init__, DistributedDataParallel.forward = (
-        construct_on_cpu,
-        checked_forward,
-    )
     DistributedDataParallel._passing_sync_batchnorm_handle = answer(None)
 
 
 class _GradientWatch:
     def __init__(self, module: Any) -> None:
-        self._names = [name for name, weight in module.named_parameters() if weight.requires_grad]
+        trained = {name: w for name, w in module.named_parameters() if w.requires_grad}
+        self._names = list(trained)
         self._reached: set[str] = set()
         self._missed: list[str] = []
         self.given_up = False
-        for name, weight in module.named_parameters():
-            if weight.requires_grad:
-                weight.register_hook(
-                    torch.utils.hooks.unserializable_hook(functools.partial(self._note, name))
-                )
+        for name, weight in trained.items():
+            weight.register_hook(unserializable_hook(functools.partial(self._note, name)))
 
     def _note(self, name: str, _: Any) -> None:
         self._reached.add(name)

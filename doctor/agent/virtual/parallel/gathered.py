@@ -5,27 +5,29 @@ from __future__ import annotations
 import dataclasses
 import functools
 import importlib
-from typing import Any, Callable, Iterator, Mapping
+from typing import Any, Callable
 
 import torch
 
 from ... import sites
+from ...hooks import around
 from ...protocol.base import NOWHERE, Site
 from ...protocol.incidents import LossVector, WrongGather, WrongSplit
 from ...stops import summarise
 from ..state import State
+from ..tags import tensors_within
 
 
 def install(state: State) -> None:
-    backward = torch.autograd.backward
+    """Lets backward take a gathered loss, after recording it."""
 
-    @functools.wraps(backward)
-    def reducing(tensors: Any, grad_tensors: Any = None, *args: Any, **kwargs: Any) -> Any:
+    @around(torch.autograd, "backward")
+    def reducing(
+        backward: Any, tensors: Any, grad_tensors: Any = None, *args: Any, **kw: Any
+    ) -> Any:
         if grad_tensors is None and isinstance(tensors, torch.Tensor):
             tensors = as_scalar(state, tensors, "backward")
-        return backward(tensors, grad_tensors, *args, **kwargs)
-
-    torch.autograd.backward = reducing
+        return backward(tensors, grad_tensors, *args, **kw)
 
 
 def as_scalar(state: State, tensor: Any, use: str) -> Any:
@@ -51,7 +53,7 @@ class Gathering:
         gather = home.gather
 
         def noting(outputs: Any, *args: Any, **kwargs: Any) -> Any:
-            self._parts = [list(_tensors(output)) for output in outputs]
+            self._parts = [tensors_within(output) for output in outputs]
             return gather(outputs, *args, **kwargs)
 
         home.gather = noting
@@ -74,17 +76,10 @@ class Gathering:
             whole = self._whole()
         except Exception:
             raise error from None
-        shapes = ", ".join(_shape(tensor) for tensor in _tensors([self._args, self._kwargs]))
-        self._state.recorder.incident(
-            WrongSplit(
-                self._site,
-                self._made,
-                inputs=shapes,
-                dim=self._wrapper.dim,
-                error=summarise(error),
-                ran=bool(self._parts),
-            )
-        )
+        shapes = ", ".join(_shape(tensor) for tensor in tensors_within([self._args, self._kwargs]))
+        dim, ran = self._wrapper.dim, bool(self._parts)
+        split = WrongSplit(self._site, self._made, shapes, dim, summarise(error), ran)
+        self._state.recorder.incident(split)
         return whole
 
     def _checked(self, result: Any) -> Any:
@@ -100,7 +95,7 @@ class Gathering:
             return result
         wrong = [
             (part, right, got)
-            for part, right, got in zip(first, _tensors(whole), _tensors(result))
+            for part, right, got in zip(first, tensors_within(whole), tensors_within(result))
             if part.dim() == right.dim() > dim
             and part.size(dim) == right.size(dim)
             and part.shape != right.shape
@@ -127,15 +122,3 @@ class Gathering:
 
 def _shape(tensor: Any) -> str:
     return "x".join(map(str, tensor.shape))
-
-
-def _tensors(value: Any) -> Iterator[Any]:
-    if isinstance(value, torch.Tensor):
-        yield value
-    elif isinstance(value, Mapping):
-        yield from _tensors(list(value.values()))
-    elif isinstance(value, (list, tuple)):
-        for item in value:
-            yield from _tensors(item)
-    elif dataclasses.is_dataclass(value):
-        yield from _tensors(vars(value))

@@ -1,7 +1,5 @@
 """Attributes of a model that its DataParallel or DDP wrapper does not pass on."""
 
-from __future__ import annotations
-
 import linecache
 import re
 import sys
@@ -22,6 +20,8 @@ _FOLLOWING = 4  # lines, in which a fallback to .module shows that the author kn
 
 
 def install(state: State) -> None:
+    """Such an attribute is recorded, and then handed over, so that the run goes on."""
+
     def hidden(wrapper: Any, name: str) -> Any:
         try:
             return torch.nn.Module.__getattr__(wrapper, name)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import importlib
 from typing import TYPE_CHECKING, Any
 
 import torch
 
+from ...hooks import around
 from . import checkpoints
 from .ops import Shapes
 
@@ -17,24 +17,23 @@ if TYPE_CHECKING:
 
 
 def install(state: State) -> None:
+    """Weights are hollow from the moment that they are registered or loaded."""
     # Meta kernels import it, and in some releases that fails inside an op.
     with contextlib.suppress(ImportError, RuntimeError):
         importlib.import_module("torch._dynamo")
     shapes = state.shapes = Shapes(state.events, state.tags.sees_frees)
-    checkpoints.install(shapes.hollow, state.tags)
-    register, truncated = torch.nn.Module.register_parameter, torch.nn.init._no_grad_trunc_normal_
+    checkpoints.install_load(shapes.hollow)
+    checkpoints.install_save(shapes.hollow, state.tags)
 
-    @functools.wraps(register)
-    def register_hollow(module: Any, name: str, param: Any) -> None:
+    @around(torch.nn.Module, "register_parameter")
+    def register_hollow(register: Any, module: Any, name: str, param: Any) -> None:
         register(module, name, param)
         weight = module._parameters.get(name)
         with torch._C.DisableTorchFunction():
             if weight is not None and not torch.nn.parameter.is_lazy(weight) and weight.dim() > 1:
                 shapes.hollow.mark(weight)
 
-    def truncated_normal(tensor: Any, *args: Any, **kwargs: Any) -> Any:
+    @around(torch.nn.init, "_no_grad_trunc_normal_")
+    def truncated_normal(truncated: Any, tensor: Any, *args: Any, **kwargs: Any) -> Any:
         """It draws until every value is in range."""
         return tensor if shapes.hollow.holds(tensor) else truncated(tensor, *args, **kwargs)
-
-    torch.nn.Module.register_parameter = register_hollow
-    torch.nn.init._no_grad_trunc_normal_ = truncated_normal

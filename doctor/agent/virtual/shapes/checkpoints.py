@@ -1,13 +1,11 @@
 """torch.load without reading weights, and torch.save without writing them."""
 
-from __future__ import annotations
-
-import functools
 import sys
 from typing import Any
 
 import torch
 
+from ...hooks import around
 from ..tags import Tag, Tags
 from .hollow import Hollow, Layout
 
@@ -22,13 +20,8 @@ def is_weight(dtype: Any, nbytes: int) -> bool:
     return bool(getattr(dtype, "is_floating_point", False)) and nbytes > _LARGEST_READ
 
 
-def install(hollow: Hollow, tags: Tags) -> None:
-    _install_load(hollow)
-    _install_save(hollow, tags)
-
-
-def _install_load(hollow: Hollow) -> None:
-    unpickle = torch.serialization._load
+def install_load(hollow: Hollow) -> None:
+    """A weight in a checkpoint comes back hollow."""
 
     class Archive:
         def __init__(self, real: Any) -> None:
@@ -43,43 +36,38 @@ def _install_load(hollow: Hollow) -> None:
                 return hollow.make(Layout(torch.uint8, (nbytes,), (1,)))
             return self._real.get_storage_from_record(name, nbytes, kind)
 
-    def unmapped(load: Any) -> Any:
-        @functools.wraps(load)
-        def load_hollow(*args: Any, **kwargs: Any) -> Any:
-            kwargs.pop("mmap", None)  # the kernel refuses to map a file larger than its memory
-            return load(*args, **kwargs)
+    @around(torch.serialization, "_load")
+    def unpickle(original: Any, archive: Any, *args: Any, **kwargs: Any) -> Any:
+        return original(Archive(archive), *args, **kwargs)
 
-        return load_hollow
+    def unmapped(load: Any, /, *args: Any, **kwargs: Any) -> Any:
+        kwargs.pop("mmap", None)  # the kernel refuses to map a file larger than its memory
+        return load(*args, **kwargs)
 
-    torch.serialization._load = lambda archive, *args, **kwargs: unpickle(
-        Archive(archive), *args, **kwargs
-    )
-    torch.load, torch.serialization.load = unmapped(torch.load), unmapped(torch.serialization.load)
+    around(torch, "load")(unmapped)
+    around(torch.serialization, "load")(unmapped)
 
 
-def _install_save(hollow: Hollow, tags: Tags) -> None:
+def install_save(hollow: Hollow, tags: Tags) -> None:
     """A hollow tensor is saved as one element with strides of zero."""
-    reduce, rebuild = torch.Tensor._reduce_ex_internal, torch._utils._rebuild_tensor_v2
 
-    def reduce_hollow(tensor: Any, protocol: int) -> Any:
+    @around(torch.Tensor, "_reduce_ex_internal")
+    def reduce_hollow(reduce: Any, tensor: Any, protocol: int) -> Any:
         if not hollow.holds(tensor) or tensor.layout is not torch.strided:
             return reduce(tensor, protocol)
         stand_in = hollow.stand_in(tensor).requires_grad_(tensor.requires_grad)
         tags.place(stand_in, tags.device_of(tensor))
         maker, arguments = reduce(stand_in, protocol)
-        if maker is rebuild_hollow:
+        if maker is torch._utils._rebuild_tensor_v2:
             arguments[5][_MARK] = True  # among the backward hooks, where there is room
         return maker, arguments
 
-    @functools.wraps(rebuild)
-    def rebuild_hollow(storage: Any, offset: Any, shape: Any, strides: Any, *rest: Any) -> Any:
-        needs_grad, hooks = rest[:2]
+    @around(torch._utils, "_rebuild_tensor_v2")
+    def rebuild_hollow(rebuild: Any, storage: Any, offset: Any, shape: Any, *rest: Any) -> Any:
+        needs_grad, hooks = rest[1:3]
         if not (hooks and hooks.pop(_MARK, False)):
-            return rebuild(storage, offset, shape, strides, *rest)
+            return rebuild(storage, offset, shape, *rest)
         tensor = hollow.make(Layout.dense(storage.dtype, shape))
         if saved := tags.of_storage(storage._untyped_storage):
             tags.add(tensor, Tag(saved.device, saved.born))
         return tensor.requires_grad_(needs_grad)
-
-    torch.Tensor._reduce_ex_internal = reduce_hollow
-    torch._utils._rebuild_tensor_v2 = rebuild_hollow

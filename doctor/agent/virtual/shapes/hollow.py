@@ -49,6 +49,7 @@ class Layout(NamedTuple):
 
 @contextlib.contextmanager
 def unseen() -> Iterator[None]:
+    """Keeps the agent's own ops from both modes."""
     with torch._C.DisableTorchFunction(), no_dispatch():
         yield
 

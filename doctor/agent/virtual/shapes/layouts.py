@@ -38,6 +38,7 @@ def result_layouts(op: Any, args: Any, kwargs: dict[str, Any]) -> Any:
 
 
 def each_layout(result: Any) -> Iterator[Layout]:
+    """Through nested lists and tuples."""
     if isinstance(result, Layout):
         yield result
     elif isinstance(result, (list, tuple)):
@@ -46,6 +47,7 @@ def each_layout(result: Any) -> Iterator[Layout]:
 
 
 def mapped(value: Any, kind: type, change: Callable[[Any], Any]) -> Any:
+    """Changes the values of this kind, through plain lists and tuples."""
     if isinstance(value, kind):
         return change(value)
     if type(value) in (list, tuple):

@@ -1,7 +1,5 @@
 """Stand-ins for the parts of torch that no mode sees. Each probes for what it replaces."""
 
-from __future__ import annotations
-
 import sys
 from typing import Any
 
@@ -36,6 +34,8 @@ def _distinct(value: Any, name: str, original: Any) -> Any:
 
 
 def answer(value: Any) -> Any:
+    """A function that takes anything, and gives this."""
+
     def constant(*args: Any, **kwargs: Any) -> Any:
         return value
 

@@ -1,7 +1,5 @@
 """Notes which module attribute holds each tensor, so that a finding can name it."""
 
-from __future__ import annotations
-
 import functools
 import weakref
 from typing import Any
@@ -9,12 +7,13 @@ from typing import Any
 import torch
 
 from ... import sites
+from ...hooks import around
 from ..state import State
 from ..tags import CPU, HeldBy, Tag
 
 
 def install(state: State) -> None:
-    module_class = torch.nn.Module
+    """Watches what is assigned to modules: tensors, and plain containers that may hide some."""
 
     def note(kind: str, module: Any, name: str, value: Any) -> None:
         if not isinstance(value, (torch.Tensor, list, tuple, dict)):
@@ -35,21 +34,15 @@ def install(state: State) -> None:
         if tag.block and kind != "attribute":
             state.roles.note_weights(module)
 
-    def noting(kind: str, register: Any) -> Any:
-        @functools.wraps(register)
-        def noted(module: Any, name: str, *args: Any, **kwargs: Any) -> None:
-            register(module, name, *args, **kwargs)
-            note(kind, module, name, getattr(module, f"_{kind}s").get(name))
+    def registered(kind: str, register: Any, module: Any, name: str, *args: Any, **kw: Any) -> None:
+        register(module, name, *args, **kw)
+        note(kind, module, name, getattr(module, f"_{kind}s").get(name))
 
-        return noted
+    for kind in ("buffer", "parameter"):
+        around(torch.nn.Module, f"register_{kind}")(functools.partial(registered, kind))
 
-    set_attribute = module_class.__setattr__
-
-    def noted_attribute(module: Any, name: str, value: Any) -> None:
+    @around(torch.nn.Module, "__setattr__")
+    def assigned(set_attribute: Any, module: Any, name: str, value: Any) -> None:
         set_attribute(module, name, value)
         if name in module.__dict__:
             note("attribute", module, name, value)
-
-    module_class.register_buffer = noting("buffer", module_class.register_buffer)
-    module_class.register_parameter = noting("parameter", module_class.register_parameter)
-    module_class.__setattr__ = noted_attribute

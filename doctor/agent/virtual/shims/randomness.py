@@ -1,28 +1,25 @@
 """torch.Generator, which has a device, and the state of the CPU's."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import torch
 
 from ... import sites
+from ...hooks import around
 from ..calls import require_cpu
 from ..state import State, TorchCall, real_device
 from ..tags import CPU
-from . import replace
 
 
 def install(state: State) -> None:
+    """Every generator is really the CPU's."""
     _install_generator(state)
-    set_rng_state = torch.set_rng_state
 
-    def checked_set_rng_state(new_state: Any) -> None:
+    @around(torch, "set_rng_state")
+    def checked(set_rng_state: Any, new_state: Any) -> None:
         """A checkpoint that was loaded with map_location has it on the device."""
         require_cpu(state, TorchCall("set_rng_state", sites.here(), None), new_state, "new_state")
         set_rng_state(new_state.cpu())
-
-    replace(torch, set_rng_state=checked_set_rng_state)
 
 
 def _install_generator(state: State) -> None:

@@ -1,8 +1,5 @@
 """Tensors on their way between processes, and DataLoaders."""
 
-from __future__ import annotations
-
-import functools
 import pickle
 import weakref
 from multiprocessing.reduction import ForkingPickler
@@ -13,18 +10,19 @@ from torch.multiprocessing import reductions
 from torch.utils.data._utils import collate
 
 from ... import sites, workers
+from ...hooks import around
 from ...protocol.incidents import WorkerDevice
 from ..state import State
 from ..tags import CPU
 
 
 def install(state: State) -> None:
+    """A tensor keeps its tag in another process, and a loader the line that made it."""
     workers.install(state)
-    construct = torch.utils.data.DataLoader.__init__
     stack_shared = collate.default_collate_fn_map[torch.Tensor]
 
-    @functools.wraps(construct)
-    def noted(loader: Any, *args: Any, **kwargs: Any) -> None:
+    @around(torch.utils.data.DataLoader, "__init__")
+    def noted(construct: Any, loader: Any, *args: Any, **kwargs: Any) -> None:
         construct(loader, *args, **kwargs)
         key = id(loader.dataset)
         if key not in state.loader_sites:  # a framework's copy of a loader keeps the user's line
@@ -50,7 +48,6 @@ def install(state: State) -> None:
         copy = pickle.dumps(tensor.detach().cpu())  # by value, since nothing would keep it alive
         return _arrive, (copy, tag.device, tensor.requires_grad, type(tensor) is not torch.Tensor)
 
-    torch.utils.data.DataLoader.__init__ = noted
     collate.default_collate_fn_map[torch.Tensor] = stack
     ForkingPickler.register(torch.Tensor, reduce)
     ForkingPickler.register(torch.nn.Parameter, reduce)
@@ -58,8 +55,6 @@ def install(state: State) -> None:
 
 def _arrive(copy: bytes, device: str, requires_grad: bool, is_parameter: bool) -> Any:
     moved = pickle.loads(copy).to(device)
-    return (
-        torch.nn.Parameter(moved, requires_grad)
-        if is_parameter
-        else moved.requires_grad_(requires_grad)
-    )
+    if is_parameter:
+        return torch.nn.Parameter(moved, requires_grad)
+    return moved.requires_grad_(requires_grad)

@@ -14,6 +14,8 @@ _BEFORE_TORCHS_OWN = 1
 
 
 def install(state: State) -> None:
+    """Registers the virtual device with torch's serialization, ahead of the real ones."""
+
     def location_of(storage: Any) -> str | None:
         tag = state.tags.of_storage(storage)
         return tag.device if tag and tag.device != CPU else None

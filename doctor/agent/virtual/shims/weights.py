@@ -1,9 +1,6 @@
 """Shows the roles every module call, every move of a module and every optimizer step."""
 
-from __future__ import annotations
-
-import functools
-from typing import Any, Callable
+from typing import Any
 
 import torch
 from torch.optim.optimizer import (
@@ -11,26 +8,23 @@ from torch.optim.optimizer import (
     register_optimizer_step_pre_hook,
 )
 
+from ...hooks import around
 from ..memory.blocks import WEIGHTS
 from ..state import State
 from ..tags import tensors_in
 
 
 def install(state: State) -> None:
-    roles, module_class = state.roles, torch.nn.Module
+    """Each optimizer step ends a round of the ledger's."""
+    roles = state.roles
     state.modules.observers.append(roles)
 
-    def noting_weights(method: Callable[..., Any]) -> Callable[..., Any]:
+    def noting_weights(method: Any, module: Any, *args: Any, **kwargs: Any) -> Any:
         """An averaged copy or a frozen teacher may never be called."""
-
-        @functools.wraps(method)
-        def noted(module: Any, *args: Any, **kwargs: Any) -> Any:
-            result = method(module, *args, **kwargs)
-            if "_buffers" in vars(module):
-                roles.note_weights(module)
-            return result
-
-        return noted
+        result = method(module, *args, **kwargs)
+        if "_buffers" in vars(module):
+            roles.note_weights(module)
+        return result
 
     def before_step(optimizer: Any, *_: Any) -> None:
         roles.stepping = True
@@ -44,7 +38,7 @@ def install(state: State) -> None:
             roles.note_optimizer_state(tensors_in(kept))
         roles.settle()
 
-    module_class._apply = noting_weights(module_class._apply)
-    module_class.__setstate__ = noting_weights(module_class.__setstate__)
+    around(torch.nn.Module, "_apply")(noting_weights)
+    around(torch.nn.Module, "__setstate__")(noting_weights)
     register_optimizer_step_pre_hook(before_step)
     register_optimizer_step_post_hook(after_step)

@@ -1,7 +1,5 @@
 """torch.cuda, as the target would answer."""
 
-from __future__ import annotations
-
 import operator
 from types import SimpleNamespace
 from typing import Any
