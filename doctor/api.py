@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any
 
 from .base.errors import UsageError
 from .collect.rehearsal.handover import handed_over
@@ -11,9 +11,7 @@ from .collect.targets import parse_device, parse_memory, parse_version
 from .commands import check as command
 from .commands.request import Request
 from .facts import FailOn, Finding, Report, Verdict
-from .reports import render
-
-Format = Literal["text", "json", "sarif", "github", "junit", "markdown"]
+from .reports import Format, render
 
 
 class CheckFailed(AssertionError):
@@ -21,11 +19,14 @@ class CheckFailed(AssertionError):
 
 
 class Result:
+    """What `check` found. It is true where the verdict is pass, and prints as the text report."""
+
     def __init__(self, report: Report | None) -> None:
         self._report = report
 
     @property
     def verdict(self) -> Verdict:
+        """The worst of the targets' verdicts: pass, fail or incomplete."""
         return self._report.verdict if self._report else "pass"
 
     @property
@@ -34,10 +35,12 @@ class Result:
         parts = self._report.targets if self._report else ()
         return tuple(finding for part in parts for finding in part.findings)
 
-    def render(self, format: Format = "text") -> str:
-        return render(self._report, format) if self._report else ""
+    def render(self, format: Format = "text", *, verbose: bool = False) -> str:
+        """The report as `--format` writes it. `verbose` is `--verbose`."""
+        return render(self._report, format, verbose) if self._report else ""
 
     def raise_unless_passed(self) -> None:
+        """Raises CheckFailed where the verdict is fail or incomplete."""
         __tracebackhide__ = True  # for pytest
         if not self:
             raise CheckFailed(f"torchdoctor: {self.verdict}\n{self}")

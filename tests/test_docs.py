@@ -1,7 +1,7 @@
 import re
 
 from tests.support.cli import ROOT
-from tools.generate_docs import rules_page
+from tools.generate_docs import flags_page, rules_page
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 
@@ -14,6 +14,10 @@ def anchors(page):
 
 def test_the_rule_pages_are_current():
     assert (ROOT / "docs/rules.md").read_text(encoding="utf-8") == rules_page()
+
+
+def test_the_list_of_flags_is_current():
+    assert (ROOT / "docs/flags.md").read_text(encoding="utf-8") == flags_page()
 
 
 def test_links_lead_somewhere():

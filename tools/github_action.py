@@ -28,6 +28,7 @@ class StepError(Exception):
 
 
 def install() -> int:
+    """Puts the tool and the plugins into an environment of their own."""
     folder = _new_folder()
     python = folder / "venv" / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
     plugins = _words("plugins")
@@ -48,6 +49,7 @@ def install() -> int:
 
 
 def run() -> int:
+    """Runs the tool once, and hands its reports to the runner."""
     command, *words = _words("args") or ["check"]
     if command.startswith("-") or command == "torchdoctor":
         raise StepError(f"args must begin with a command, such as check or run, not '{command}'.")
@@ -66,7 +68,7 @@ def run() -> int:
         done = subprocess.run(tool, stderr=subprocess.PIPE, encoding="utf-8", errors="replace")
         _print(done.stderr)
     if not all(path.is_file() for path in files.values()):
-        said = done.stderr.strip().rpartition("\n")[2].removeprefix("torchdoctor: error: ")
+        said = done.stderr.strip().rpartition("\n")[2]
         raise StepError(said or f"It ended with code {done.returncode}, and gave no report.")
     _print(files["github"].read_text(encoding="utf-8"))
     _append("GITHUB_STEP_SUMMARY", files["markdown"].read_text(encoding="utf-8"))
@@ -115,6 +117,7 @@ def _print(text: str) -> None:
 
 
 def main() -> int:
+    """Runs the step that is named. A failure still leaves a summary and a verdict."""
     try:
         return {"install": install, "run": run}[sys.argv[1]]()
     except (StepError, OSError) as error:

@@ -1,8 +1,7 @@
-"""The command line: parse, call, exit."""
+"""The command line: parse, configure, call, exit."""
 
 import atexit
 import gc
-import importlib
 import os
 import signal
 import sys
@@ -11,10 +10,11 @@ from typing import NoReturn
 from ..base.errors import UsageError
 from ..base.printable import printable
 
-_USAGE, _INCOMPLETE, _INTERRUPTED = 2, 3, 130
+_USAGE, INCOMPLETE, _INTERRUPTED = 2, 3, 130
 
 
 def main() -> NoReturn:
+    """Ends with one of the documented exit codes, and never with a traceback."""
     if sys.argv[1:2] == ["cluster"] and sys.platform != "win32":
         # Until the command can answer it, or a rank that fails early costs rank 0 its report.
         signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
@@ -26,23 +26,24 @@ def main() -> NoReturn:
         if hasattr(signal, name):
             signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
     try:
-        from .parser import parse
-        from .settings import with_settings
+        from .app import parse
+        from .calls import COMMANDS
 
-        arguments = with_settings(parse(sys.argv[1:]))
-        # Each command pays only for its own imports.
-        sys.exit(importlib.import_module(f"{__name__}.{arguments.command}").main(arguments))
+        settings = parse(sys.argv[1:])
+        sys.exit(COMMANDS[settings.command](settings))
     except UsageError as error:
-        _stop(str(error), _USAGE)
+        say(f"error: {error}")
+        sys.exit(_USAGE)
     except KeyboardInterrupt:
         sys.exit(_INTERRUPTED)
     except Exception as error:
         if os.environ.get("TORCHDOCTOR_DEBUG"):
             raise
         cause = f"{type(error).__name__}: {error}"
-        _stop(f"internal fault ({cause}). TORCHDOCTOR_DEBUG=1 shows where.", _INCOMPLETE)
+        say(f"error: internal fault ({cause}). TORCHDOCTOR_DEBUG=1 shows where.")
+        sys.exit(INCOMPLETE)
 
 
-def _stop(message: str, code: int) -> NoReturn:
-    print(f"torchdoctor: error: {' '.join(printable(message).split())}", file=sys.stderr)
-    sys.exit(code)
+def say(message: str) -> None:
+    """As one line on stderr."""
+    print(f"torchdoctor: {' '.join(printable(message).split())}", file=sys.stderr, flush=True)

@@ -2,112 +2,111 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 from ..base.errors import UsageError, did_you_mean
+from ..base.text_file import parse_toml, read_text
 from ..facts.finding import SEVERITIES
-from .flags import FLAGS, Flag
+from .options import OPTIONS
 
-MODEL_KEYS = ("model", "init", "input")
-_BY_NAME = {flag.name: flag for flag in FLAGS if flag.name not in ("no-config", "write-baseline")}
+_KEYS = [key.replace("_", "-") for key, option in OPTIONS.items() if "key" in option.form]
 _PATHS = ("env", "requirements", "output", "baseline", "allow-write", "exclude")
-_KINDS = {
-    "text": "a string",
-    "list": "a list of strings",
-    "whole": "an integer",
-    "number": "a number",
+_TYPES = {
+    str: "a string",
+    bool: "true or false",
+    int: "an integer",
+    float: "a number",
+    list[str]: "a list of strings",
+    OPTIONS["models"].type: "a list, with [[tool.torchdoctor.models]] above each",
+    OPTIONS["severity"].type: f"a table that gives each rule one of {', '.join(SEVERITIES)}",
+}
+_MODEL = ("model", "init", "input")
+_MODELS = (*_MODEL, "models")
+_REHEARSAL = (*_MODELS, "requirements", "deep", "static", "fix", "diff", "shapes_only")
+# What a flag on the command line rules out of the configuration.
+_OVERRULES = {
+    "paths": _REHEARSAL,
+    "scan": _REHEARSAL,
+    "static": (*_MODELS, "deep", "fix", "diff"),
+    "model": ("static", "models", "scan"),
+    "deep": ("static", "env", "requirements"),
+    "env": ("deep",),
+    "requirements": ("deep",),
+    "fix": ("diff", "static"),
+    "diff": ("fix", "static"),
 }
 
 
-def read_configuration() -> dict[str, Any]:
-    """By the keys of the flags, with paths as from the working directory."""
+def with_configuration(command: str, given: dict[str, Any]) -> dict[str, Any]:
+    """The flags that were given, and each key that none of them replaces or rules out."""
+    configured = {} if command == "rules" or given.get("no_config") else _read()
+    dropped = {key for flag, keys in _OVERRULES.items() if given.get(flag) for key in keys}
+    if configured.get("static") and "static" not in dropped:
+        dropped.update(_MODELS)
+    if given.get("model") and configured.get("model") not in (None, given["model"]):
+        dropped.update(_MODEL)  # they describe another model
+    if command == "snapshot":
+        dropped.add("output")  # which is where reports go
+    return {key: value for key, value in configured.items() if key not in dropped} | given
+
+
+def _read() -> dict[str, Any]:
     for folder in (Path.cwd(), *Path.cwd().parents):
-        file = folder / "pyproject.toml"
-        if file.is_file() and (table := _table_in(file)) is not None:
+        file = os.path.relpath(folder / "pyproject.toml")
+        if os.path.isfile(file) and (table := _table_in(file)) is not None:
             try:
-                return _checked(table, os.path.relpath(folder))
+                return _checked(table, os.path.dirname(file), _KEYS)
             except UsageError as error:
-                raise UsageError(f"{os.path.relpath(file)}, [tool.torchdoctor]: {error}") from None
+                raise UsageError(f"{file}, [tool.torchdoctor]: {error}") from None
         if (folder / ".git").exists():
             break
     return {}
 
 
-def _table_in(file: Path) -> Any:
-    from ..base.text_file import parse_toml, read_text
-
-    text = read_text("configuration", os.path.relpath(file))
+def _table_in(file: str) -> Any:
+    text = read_text("configuration", file)
     # Another tool's slip in the same file is not ours to stop at.
     if not re.search(r"""tool["'\s]*\.["'\s]*torchdoctor|(?m:^\s*torchdoctor\s*[.=])""", text):
         return None
     try:
         tools = parse_toml(text).get("tool")
     except (ValueError, RecursionError) as error:
-        raise UsageError(f"{os.path.relpath(file)} is not valid TOML: {error}") from error
+        raise UsageError(f"{file} is not valid TOML: {error}") from error
     return tools.get("torchdoctor") if isinstance(tools, dict) else None
 
 
-def _checked(table: Any, root: str, known: tuple[str, ...] = ()) -> dict[str, Any]:
-    known = known or (*_BY_NAME, "severity", "models")
+def _checked(table: Any, root: str, known: Collection[str]) -> dict[str, Any]:
     if not isinstance(table, dict):
         raise UsageError(f"expected a table, and found {table!r}.")
-    settings: dict[str, Any] = {}
-    for name, value in table.items():
-        if name not in known:
-            raise UsageError(f"unknown key '{name}'.{did_you_mean(name, known, always=True)}")
-        if name == "severity":
-            settings[name] = _severities(value)
-        elif name == "models":
-            settings[name] = _models(value, root)
-        else:
-            flag = _BY_NAME[name]
-            value = _value(flag, value)
-            many = isinstance(value, list)
-            settings[flag.key] = (
-                [_rooted(name, v, root) for v in value] if many else _rooted(name, value, root)
-            )
-    return settings
+    if (unknown := next((name for name in table if name not in known), None)) is not None:
+        raise UsageError(f"unknown key '{unknown}'.{did_you_mean(unknown, known, always=True)}")
+    return {name.replace("-", "_"): _value(name, value, root) for name, value in table.items()}
 
 
-def _value(flag: Flag, value: Any) -> Any:
-    if flag.kind == "list" and isinstance(value, str):
-        value = [value]
-    fits = {
-        "text": isinstance(value, str),
-        "list": isinstance(value, list) and all(isinstance(item, str) for item in value),
-        "whole": type(value) is int,
-        "number": type(value) in (int, float),
-    }
-    if not (fits[flag.kind] if flag.value else isinstance(value, bool)):
-        kind = _KINDS[flag.kind] if flag.value else "true or false"
-        raise UsageError(f"{flag.name} must be {kind}, and is {value!r}.")
-    if flag.choices and value not in flag.choices:
-        raise UsageError(f"{flag.name} must be one of {', '.join(flag.choices)}, and is {value!r}.")
-    return value
+def _value(name: str, value: Any, root: str) -> Any:
+    import msgspec  # a project without the table need not pay for it
 
-
-def _severities(table: Any) -> Mapping[str, str]:
-    if not isinstance(table, dict) or any(value not in SEVERITIES for value in table.values()):
-        raise UsageError(f"severity must give each rule one of {', '.join(SEVERITIES)}.")
-    return table
-
-
-def _models(entries: Any, root: str) -> list[dict[str, Any]]:
-    if not isinstance(entries, list):
-        raise UsageError("models must be a list. Write [[tool.torchdoctor.models]] above each.")
-    models = [
-        _checked({"model": e} if isinstance(e, str) else e, root, MODEL_KEYS) for e in entries
-    ]
-    if not all("model" in model for model in models):
-        raise UsageError("each of models needs the key 'model'.")
-    return models
+    option = OPTIONS[name.replace("-", "_")]
+    is_one_of_many = option.type == list[str] and isinstance(value, str)
+    try:
+        value = msgspec.convert([value] if is_one_of_many else value, option.type)
+    except msgspec.ValidationError:
+        expected = _TYPES.get(option.type) or f"one of {', '.join(option.choices)}"
+        raise UsageError(f"{name} must be {expected}, and is {value!r}.") from None
+    if name == "models":
+        models = [_checked({"model": m} if isinstance(m, str) else m, root, _MODEL) for m in value]
+        if not all("model" in model for model in models):
+            raise UsageError("each of models needs the key 'model'.")
+        return models
+    return _rooted(name, value, root)
 
 
 def _rooted(name: str, value: Any, root: str) -> Any:
-    if root == "." or not isinstance(value, str):
-        return value
+    """With its paths as from the working directory."""
+    if isinstance(value, list):
+        return [_rooted(name, item, root) for item in value]
     if name in ("init", "also"):
         prefix = re.match(r"([\w.]+=)?@" if name == "init" else r"\w+=", value)
         return prefix[0] + os.path.join(root, value[prefix.end() :]) if prefix else value

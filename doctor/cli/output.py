@@ -3,20 +3,25 @@
 import contextlib
 import os
 import sys
-from argparse import Namespace
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from ..base.errors import UsageError
 from ..base.text_file import write_text
+from ..commands.request import Progress
 from ..facts import Report
 from ..reports import FORMATS, render
-from ..reports.terminal import terminal
+from ..reports.terminal import Page, terminal
+from .options import Settings
+
+_Work = Callable[[Progress], Report]
 
 
 @contextlib.contextmanager
-def spinner() -> Iterator[Callable[[str], None]]:
-    if not sys.stderr.isatty() or (console := terminal(stderr=True)).is_dumb_terminal:
+def spinner(wanted: bool = True) -> Iterator[Progress]:
+    """Gives the function that shows progress, which only a terminal sees."""
+    console = terminal(stderr=True) if wanted and sys.stderr.isatty() else None
+    if console is None or console.is_dumb_terminal:
         yield lambda _: None
         return
     from rich.text import Text
@@ -25,47 +30,43 @@ def spinner() -> Iterator[Callable[[str], None]]:
         yield lambda words: status.update(Text(words))
 
 
-def check_outputs(arguments: Namespace, inputs: Iterable[str | None]) -> None:
-    """Before the work, and not after it."""
-    read = [*inputs, arguments.baseline]
-    check_writable(arguments.output, read)
-    for _, name in _further_outputs(arguments):
-        check_writable(name, read, "--also")
+def check_outputs(settings: Settings, *inputs: str | None) -> None:
+    """Refuses a file that cannot or must not be written, before the work and not after it."""
+    named = (*inputs, settings.env, settings.baseline)
+    read = [name for name in named if name and os.path.exists(name)]
+    for flag, _, name in _files(settings):
+        output = Path(name)
+        if output.is_dir() or not output.absolute().parent.is_dir():
+            problem = "it is a folder" if output.is_dir() else "its folder does not exist"
+            raise UsageError(f"{flag}: cannot write '{output}': {problem}.")
+        is_source = output.suffix in (".py", ".ipynb")  # which a scan of its folder would read
+        if output.exists() and (is_source or any(map(output.samefile, read))):
+            raise UsageError(f"{flag}: '{output}' is one of the inputs, and would be overwritten.")
 
 
-def check_writable(name: str | None, inputs: Iterable[str | None], flag: str = "--output") -> None:
-    if name is None:
-        return
-    output = Path(name)
-    if output.is_dir() or not output.absolute().parent.is_dir():
-        problem = "it is a folder" if output.is_dir() else "its folder does not exist"
-        raise UsageError(f"{flag}: cannot write '{output}': {problem}.")
-    read = (name for name in inputs if name and os.path.exists(name))
-    is_source = output.suffix in (".py", ".ipynb")  # which a scan of its folder would read
-    if output.exists() and (is_source or any(map(output.samefile, read))):
-        raise UsageError(f"{flag}: '{output}' is one of the inputs, and would be overwritten.")
-
-
-def deliver(report: Report, arguments: Namespace) -> int:
-    """Prints and writes the report, and gives the exit code."""
-    files = _further_outputs(arguments)
-    files += [(arguments.format, arguments.output)] * (arguments.output is not None)
+def deliver(settings: Settings, work: _Work, *inputs: str | None, spins: bool = True) -> int:
+    """Does the work, prints and writes its report, and gives the exit code."""
+    check_outputs(settings, *inputs)
+    with spinner(spins) as progress:
+        report = work(progress)
     with contextlib.suppress(BrokenPipeError):  # as under `| head`
-        if arguments.output is None and arguments.format != "text":
-            sys.stdout.buffer.write(render(report, arguments.format).encode("utf-8", "replace"))
+        if settings.output is None and settings.format != "text":
+            sys.stdout.buffer.write(render(report, settings.format).encode("utf-8", "replace"))
         else:
-            from ..reports.text_report import print_text
+            from ..reports.text_report import write
 
-            print_text(report)
+            write(report, Page(sys.stdout, terminal()), settings.verbose)
         sys.stdout.flush()
-    for report_format, name in files:
-        write_text("--output", name, render(report, report_format))
+    for flag, report_format, name in _files(settings):
+        write_text(flag, name, render(report, report_format, settings.verbose))
     return report.exit_code
 
 
-def _further_outputs(arguments: Namespace) -> list[tuple[str, str]]:
-    pairs = [item.partition("=")[::2] for item in arguments.also]
-    for report_format, name in pairs:
+def _files(settings: Settings) -> Iterator[tuple[str, str, str]]:
+    """The flag, format and name of each file to write."""
+    for report_format, _, name in (item.partition("=") for item in settings.also):
         if report_format not in FORMATS or not name:
             raise UsageError(f"--also takes FORMAT=FILE, with one of {', '.join(FORMATS)}.")
-    return pairs
+        yield "--also", report_format, name
+    if settings.output is not None:
+        yield "--output", settings.format, settings.output

@@ -2,11 +2,11 @@
 
 import json
 import os
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+
+import msgspec
 
 from ..base.errors import UsageError
 from ..base.source_lines import source_line
@@ -14,10 +14,10 @@ from ..base.text_file import read_text, unwrapped
 from ..facts import Finding, Report
 
 DEFAULT_NAME = "torchdoctor-baseline.json"
-_FORMAT_KEY, _FORMAT = "torchdoctor_baseline", 1
+_FORMAT = 1
 
 
-class Entry(NamedTuple):
+class Entry(msgspec.Struct, frozen=True, order=True):
     found_by: str  # scan, or the command, so that writing one's findings keeps the others'
     target: str
     rule: str
@@ -26,14 +26,19 @@ class Entry(NamedTuple):
     subject: str  # the line of code, or the packages
 
 
+class _Header(msgspec.Struct):
+    torchdoctor_baseline: int  # the format
+
+
+class _Document(_Header):
+    findings: tuple[Entry, ...]
+
+
 @dataclass(frozen=True)
 class Baseline:
     path: Path
     found_by: str
     entries: tuple[Entry, ...] = ()
-
-    def counts(self) -> Counter[Entry]:
-        return Counter(self.entries)
 
     def entry(self, target: str, finding: Finding) -> Entry:
         place = finding.location
@@ -60,33 +65,26 @@ class Baseline:
         return replace(self, entries=tuple(sorted(kept + found)))
 
     def text(self) -> str:
-        rows = [entry._asdict() for entry in self.entries]
-        return json.dumps({_FORMAT_KEY: _FORMAT, "findings": rows}, indent=2) + "\n"
+        return json.dumps(msgspec.to_builtins(_Document(_FORMAT, self.entries)), indent=2) + "\n"
 
     def _relative(self, file: str) -> str:
         try:
-            return Path(
-                os.path.relpath(Path(file).resolve(), self.path.resolve().parent)
-            ).as_posix()
+            relative = os.path.relpath(Path(file).resolve(), self.path.resolve().parent)
         except ValueError:  # on another drive
             return file
+        return Path(relative).as_posix()
 
 
 def read_baseline(name: str, found_by: str, may_be_new: bool) -> Baseline:
+    """`may_be_new` lets the file be missing, for a run that will write it."""
     if not os.path.exists(name):
         if may_be_new:
             return Baseline(Path(name), found_by)
         raise UsageError(f"--baseline: there is no '{name}'. Make it with --write-baseline.")
     try:
         document = json.loads(unwrapped(read_text("--baseline", name, errors="strict")))
-        if type(document[_FORMAT_KEY]) is not int:
-            raise TypeError(f"{_FORMAT_KEY} is no format number")
-        if document[_FORMAT_KEY] > _FORMAT:
+        if msgspec.convert(document, _Header).torchdoctor_baseline > _FORMAT:
             raise UsageError(f"--baseline: '{name}' is of a newer torchdoctor. Upgrade this one.")
-        rows = [[row[field] for field in Entry._fields] for row in document["findings"]]
-        if not all(isinstance(value, str) for row in rows for value in row):
-            raise TypeError("a field is not text")
-    except (ValueError, KeyError, TypeError, RecursionError) as error:
-        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
-        raise UsageError(f"--baseline: '{name}' is not a baseline: {cause}.") from error
-    return Baseline(Path(name), found_by, tuple(Entry(*row) for row in rows))
+        return Baseline(Path(name), found_by, msgspec.convert(document, _Document).findings)
+    except (ValueError, msgspec.ValidationError, RecursionError) as error:
+        raise UsageError(f"--baseline: '{name}' is not a baseline: {error}.") from error

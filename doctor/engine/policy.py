@@ -29,7 +29,7 @@ class Policy:
         return rule not in self.ignore and (not self.select or rule in self.select)
 
     def applied_to(self, report: Report) -> Report:
-        known = self.baseline.counts() if self.baseline else Counter()
+        known = Counter(self.baseline.entries if self.baseline else ())
         hidden: list[tuple[str, str, Finding]] = []
         off = [rule.id for rule in report.rules if not self.runs(rule.id)]
         turned_off = [

@@ -1,10 +1,12 @@
 """Workflow commands, which GitHub Actions shows as annotations."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from ..base.printable import printable
 from ..facts import Report
-from . import merged, wording
+from . import wording
+from .merged import Fault, faults, gaps
+from .outcome import standing
 from .repository import Repository
 
 _LEVELS = {"error": "error", "warning": "warning", "note": "notice"}
@@ -13,30 +15,23 @@ _IN_PROPERTY = _IN_MESSAGE | {ord(":"): "%3A", ord(","): "%2C"}
 
 
 def render(report: Report) -> str:
-    repository, gaps = Repository(), merged.gaps(report)
+    """An annotation for each fault, and one notice for the rest."""
+    repository = Repository()
     # GitHub shows only a step's first ten errors, and a gap must not be the one that is lost.
-    commands = [
-        _command("error", "not checked", [wording.not_checked(gap, report)])
-        for gap in gaps
-        if gap.blocking
-    ]
-    commands += [_annotation(fault, report, repository) for fault in merged.faults(report)]
-    commands.append(_command("notice", report.verdict, _summary(report, gaps)))
+    commands = [_command("error", "not checked", [gap]) for gap in gaps(report, blocking=True)]
+    commands += [_annotation(fault, report, repository) for fault in faults(report)]
+    lesser = (f"Not checked: {gap}" for gap in gaps(report, blocking=False))
+    commands.append(_command("notice", standing(report), [*wording.overview(report), *lesser]))
     return "".join(commands)
 
 
-def _annotation(fault: merged.Fault, report: Report, repository: Repository) -> str:
+def _annotation(fault: Fault, report: Report, repository: Repository) -> str:
     finding, lines = fault.worst, list(wording.story(fault, report, repository))
     place = repository.line_for(finding) or finding.location
     if finding.location and place != finding.location:
-        lines.append(f"At {repository.shown(finding.location.file)}:{finding.location.line}")
+        lines.append(f"At {repository.where(finding.location)}")
     where = {"file": repository.shown(place.file), "line": str(max(place.line, 1))} if place else {}
     return _command(_LEVELS[finding.severity], finding.rule, lines, **where)
-
-
-def _summary(report: Report, gaps: list[merged.Gap]) -> Iterator[str]:
-    yield from wording.overview(report)
-    yield from (f"Not checked: {wording.not_checked(g, report)}" for g in gaps if not g.blocking)
 
 
 def _command(level: str, title: str, lines: Iterable[str], **where: str) -> str:

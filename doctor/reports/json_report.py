@@ -6,15 +6,16 @@ from typing import Any
 
 from ..base.paths import shown_path
 from ..base.version import __version__
-from ..facts import Finding, Fix, Invention, Report, TargetReport
-from .memory_bar import memory_data
+from ..facts import Finding, Fix, Frame, Invention, Location, Related, Report, TargetReport, Trace
+from ..knowledge.memory import Fit, fullest
 
 SCHEMA_VERSION = 1
 
 
 def render(report: Report) -> str:
+    """Later releases add fields, and neither rename nor drop any."""
     environment, python = report.environment, report.environment.interpreter
-    rehearsals = [_rehearsal(part) for part in report.targets]
+    parts = report.targets
     document = {
         "schema_version": SCHEMA_VERSION,
         "tool": {"name": "torchdoctor", "version": __version__},
@@ -28,12 +29,8 @@ def render(report: Report) -> str:
             "assumptions": environment.assumptions,
             "torch": environment.torch and environment.torch.version,
         },
-        "targets": [_target(part) for part in report.targets],
-        "findings": [
-            _finding(finding, part.target.name)
-            for part in report.targets
-            for finding in part.findings
-        ],
+        "targets": [_target(part) for part in parts],
+        "findings": [_finding(f, part.target.name) for part in parts for f in part.findings],
         "skipped": [
             {
                 "rule": skip.rule,
@@ -41,11 +38,11 @@ def render(report: Report) -> str:
                 "target": part.target.name,
                 "blocking": skip.blocking,
             }
-            for part in report.targets
+            for part in parts
             for skip in sorted(part.skipped, key=lambda skip: not skip.blocking)
         ],
         "plan": report.plan and asdict(report.plan),
-        "rehearsal": next(filter(None, rehearsals), None),
+        "rehearsal": next(filter(None, map(_rehearsal, parts)), None),
         **{section.key: section.data for section in report.sections},
     }
     return json.dumps(document, indent=2) + "\n"
@@ -77,37 +74,50 @@ def _rehearsal(part: TargetReport) -> dict[str, Any] | None:
         "phases": trace.phases,
         "never_ran": trace.never_ran,
         "real_device": trace.real is not None,
-        "memory": memory_data(part),
+        "memory": (fit := fullest(part.target, trace)) and _memory(fit, trace),
         "shapes_only": trace.shapes_only,
         "invented": list(map(_invention, trace.inventions)),
     }
 
 
+def _memory(fit: Fit, trace: Trace) -> dict[str, Any]:
+    return {
+        "device": fit.use.device,
+        "peak_bytes": fit.use.peak,
+        **{f"{name}_bytes": size for name, size in fit.use.parts.items()},
+        "capacity_bytes": fit.capacity and fit.capacity.size,
+        "context_allowance_bytes": fit.backend.context_bytes,
+        "allocator_allowance_bytes": fit.allocator,
+        "working_set_bytes": fit.working_set,
+        "batch": fit.use.batch,
+        "peak_bytes_by_device": {use.device: use.peak for use in trace.memory},
+    }
+
+
 def _invention(invention: Invention) -> dict[str, Any]:
-    frame = invention.site.blamed
     return {
         "value": invention.value,
-        "location": frame and {"file": shown_path(frame.file), "line": frame.line},
+        "location": invention.site.blamed and _place(invention.site.blamed),
         "decides_shapes": invention.decides_shapes,
     }
 
 
 def _finding(finding: Finding, target: str) -> dict[str, Any]:
-    place = finding.location
     return {
         "rule": finding.rule,
         "severity": finding.severity,
         "confidence": finding.confidence,
         "target": target,
         "message": finding.message,
-        "location": place and {"file": shown_path(place.file), "line": place.line},
-        "related": [
-            {"file": shown_path(line.file), "line": line.line, "note": line.note}
-            for line in finding.related
-        ],
+        "location": finding.location and _place(finding.location),
+        "related": [{**_place(line), "note": line.note} for line in finding.related],
         "evidence": dict(finding.evidence),
         "fixes": [_fix(fix) for fix in finding.fixes],
     }
+
+
+def _place(place: Frame | Location | Related) -> dict[str, Any]:
+    return {"file": shown_path(place.file), "line": place.line}
 
 
 def _fix(fix: Fix) -> dict[str, Any]:

@@ -1,12 +1,10 @@
-"""Peak memory, as a bar against the device's capacity and as data."""
-
-from typing import Any
+"""Peak memory, in words and as a bar against the device's capacity."""
 
 from ..facts import TargetReport
 from ..knowledge.memory import Fit, fullest, shown_size
 from .terminal import LABEL_WIDTH, Page
 
-_WIDTH = 32
+_WIDTH, _LARGE = 32, 2**30
 # Each part has a sign of its own, so that the bar can be read without colour.
 _MARKS = {
     "weights": ("#", "blue"),
@@ -16,29 +14,47 @@ _MARKS = {
 }
 
 
-def print_memory(page: Page, part: TargetReport) -> None:
-    fit = fullest(part.target, part.trace) if part.trace else None
-    if not (fit and fit.use.peak and part.trace):
-        return
-    use, indent = fit.use, (" " * LABEL_WIDTH, "")
+def peak(part: TargetReport) -> str:
+    """As in: 8.0 GiB of 16.0 GiB. Nothing where none was counted."""
+    if not ((fit := _fit(part)) and fit.use.peak and part.trace):
+        return ""
     so_far = "at least " if part.trace.failure else ""
     total = f" of {shown_size(fit.capacity.size)}" if fit.capacity else ""
-    where = f" on {use.device}, the fullest" if len(part.trace.memory) > 1 else ""
-    page.line(
-        ("  memory".ljust(LABEL_WIDTH), "dim"),
-        *bar(fit),
-        (f" {so_far}{shown_size(use.peak)}{total}{where}", ""),
-    )
+    where = f" on {fit.use.device}, the fullest" if len(part.trace.memory) > 1 else ""
+    return f"{so_far}{shown_size(fit.use.peak)}{total}{where}"
+
+
+def memory_matters(part: TargetReport) -> bool:
+    """Whether the peak is large, or the user asked after it by --memory or --shapes-only."""
+    if not ((fit := _fit(part)) and part.trace):
+        return False
+    is_stated = fit.capacity is not None and fit.capacity.stated
+    return is_stated or part.trace.shapes_only or fit.use.peak >= _LARGE
+
+
+def print_memory(page: Page, part: TargetReport) -> None:
+    """The bar, its legend, and what the device needs besides."""
+    if not ((fit := _fit(part)) and fit.use.peak):
+        return
+    use, indent = fit.use, (" " * LABEL_WIDTH, "")
+    page.line(("  memory".ljust(LABEL_WIDTH), "dim"), *_bar(fit), (f" {peak(part)}", ""))
     legend = [
         (_MARKS[name], f" {name} {shown_size(size)}".ljust(24)) for name, size in use.parts.items()
     ]
     for (left, left_words), (right, right_words) in (legend[:2], legend[2:]):
         page.line(indent, left, (left_words, ""), right, (right_words.rstrip(), ""))
-    if note := _note(fit):
-        page.prose("", "", note, indent=LABEL_WIDTH)
+    if fit.backend.context_bytes and fit.capacity:
+        context, allocator = shown_size(fit.backend.context_bytes), shown_size(fit.allocator)
+        page.row("", f"Add {context} for the CUDA context and {allocator} for the allocator.")
+    elif fit.working_set:
+        page.row("", f"macOS gives the GPU about {shown_size(fit.working_set)} of that memory.")
 
 
-def bar(fit: Fit) -> list[tuple[str, str]]:
+def _fit(part: TargetReport) -> Fit | None:
+    return fullest(part.target, part.trace) if part.trace else None
+
+
+def _bar(fit: Fit) -> list[tuple[str, str]]:
     """What does not fit stands outside the closing bracket."""
     size = fit.capacity.size if fit.capacity else fit.use.peak
     scale = _WIDTH / max(size, fit.use.peak)
@@ -50,31 +66,3 @@ def bar(fit: Fit) -> list[tuple[str, str]]:
     cells += [(".", "dim")] * (_WIDTH - len(cells))
     end = min(round(size * scale), _WIDTH - (fit.use.peak > size))
     return [("[", ""), *cells[:end], ("]", ""), *((sign, "red") for sign, _ in cells[end:])]
-
-
-def _note(fit: Fit) -> str | None:
-    if fit.backend.context_bytes and fit.capacity:
-        return (
-            f"Allow besides {shown_size(fit.backend.context_bytes)} for the CUDA context and "
-            f"{shown_size(fit.allocator)} for the allocator."
-        )
-    if fit.working_set:
-        return f"macOS gives the GPU about {shown_size(fit.working_set)} of that unified memory."
-    return None
-
-
-def memory_data(part: TargetReport) -> dict[str, Any] | None:
-    fit = fullest(part.target, part.trace) if part.trace else None
-    if not (fit and part.trace):
-        return None
-    return {
-        "device": fit.use.device,
-        "peak_bytes": fit.use.peak,
-        **{f"{name}_bytes": size for name, size in fit.use.parts.items()},
-        "capacity_bytes": fit.capacity and fit.capacity.size,
-        "context_allowance_bytes": fit.backend.context_bytes,
-        "allocator_allowance_bytes": fit.allocator,
-        "working_set_bytes": fit.working_set,
-        "batch": fit.use.batch,
-        "peak_bytes_by_device": {use.device: use.peak for use in part.trace.memory},
-    }

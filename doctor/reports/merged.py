@@ -1,30 +1,29 @@
 """Says once what several targets have in common."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
-from ..facts import Finding, Fix, Location, Related, Report
-from ..facts.finding import REHEARSAL, SEVERITIES
+from ..facts import Finding, Fix, Location, Related, Report, TargetReport
+from ..facts.finding import REHEARSAL, SEVERITIES, worst_first
+from ..facts.lines import grouped
+from ..facts.wording import listed
 
+_FEW_RULES = 3
 _Item = TypeVar("_Item")
 
 
-@dataclass
-class Fault:
+class Fault(NamedTuple):
     """One finding, as each target gave it."""
 
-    by_target: dict[str, Finding] = field(default_factory=dict)
+    by_target: dict[str, Finding]
 
     @property
     def worst(self) -> Finding:
-        return min(self.by_target.values(), key=lambda found: SEVERITIES.index(found.severity))
+        return worst_first(self.by_target.values())[0]
 
     @property
-    def messages(self) -> dict[str, list[str]]:
-        """Each wording, the worst first, and its targets."""
-        wordings = _targets_of((name, found.message) for name, found in self.by_target.items())
-        return {self.worst.message: [], **wordings}
+    def messages(self) -> list[str]:
+        return [found.message for found in self.by_target.values()]
 
     @property
     def related(self) -> list[Related]:
@@ -33,16 +32,6 @@ class Fault:
     @property
     def fixes(self) -> list[Fix]:
         return _distinct(fix for found in self.by_target.values() for fix in found.fixes)
-
-
-@dataclass
-class Gap:
-    """One reason why something was not checked."""
-
-    reason: str
-    blocking: bool
-    rules: list[str] = field(default_factory=list)
-    targets: list[str] = field(default_factory=list)
 
 
 def faults(report: Report) -> list[Fault]:
@@ -61,41 +50,42 @@ def faults(report: Report) -> list[Fault]:
         # A message can name its device, so one rule on one line is the same fault in any words.
         for finding, kin in reworded:
             if (free := next((f for f in kin if name not in f.by_target), None)) is None:
-                kin.append(free := Fault())
+                kin.append(free := Fault({}))
             free.by_target[name] = finding
     merged = (fault for kin in alike.values() for fault in kin)
     return sorted(merged, key=lambda fault: SEVERITIES.index(fault.worst.severity))
 
 
-def gaps(report: Report) -> list[Gap]:
-    """Those that block a verdict come first. A rule that does not apply leaves no gap."""
-    found: dict[tuple[str, bool], Gap] = {}
-    for part in report.targets:
-        for skip in (skip for skip in part.skipped if skip.applies or skip.blocking):
-            gap = found.setdefault((skip.reason, skip.blocking), Gap(skip.reason, skip.blocking))
-            gap.targets = _distinct([*gap.targets, part.target.name])
-            if skip.rule != REHEARSAL:
-                gap.rules = _distinct([*gap.rules, skip.rule])
-    return sorted(found.values(), key=lambda gap: not gap.blocking)
+def messages(fault: Fault, report: Report) -> Iterator[str]:
+    """Each wording, the worst first, with its targets where the report has several."""
+    for message in dict.fromkeys([fault.worst.message, *fault.messages]):
+        names = [name for name, found in fault.by_target.items() if found.message == message]
+        yield f"On {', '.join(names)}: {message}" if len(report.targets) > 1 else message
+
+
+def gaps(report: Report, blocking: bool, in_full: bool = True) -> Iterator[str]:
+    """Why something was not checked. A rule that is off or does not apply leaves no gap."""
+    skips = [(s, part) for part in report.targets for s in part.skipped if s.blocking == blocking]
+    kept = ((s, part) for s, part in skips if blocking or (s.applies and s.cause != "turned-off"))
+    for alike in grouped(kept, lambda pair: pair[0].reason):
+        first, rules = alike[0][0], _distinct(s.rule for s, _ in alike if s.rule != REHEARSAL)
+        said = _on((part for _, part in alike), report) + first.reason
+        if rules and (in_full or first.cause != "no-model"):
+            said += f" [{listed(rules, len(rules) if in_full else _FEW_RULES)}]"
+        yield said
 
 
 def assumptions(report: Report) -> Iterator[str]:
+    """Each once, with its targets unless it holds for all."""
     yield from report.environment.assumptions
-    said = ((part.target.name, text) for part in report.targets for text in part.assumptions)
-    for text, names in _targets_of(said).items():
-        yield text if len(names) == len(report.targets) else f"On {', '.join(names)}: {text}"
+    for text in dict.fromkeys(text for part in report.targets for text in part.assumptions):
+        yield _on([part for part in report.targets if text in part.assumptions], report) + text
 
 
-def _targets_of(said: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
-    found: dict[str, list[str]] = {}
-    for target, text in said:
-        found[text] = _distinct([*found.get(text, ()), target])
-    return found
+def _on(parts: Iterable[TargetReport], report: Report) -> str:
+    names = _distinct(part.target.name for part in parts)
+    return f"On {', '.join(names)}: " if len(names) < len(report.targets) else ""
 
 
 def _distinct(items: Iterable[_Item]) -> list[_Item]:
-    kept: list[_Item] = []  # a Fix can hold a dict, so no set will do
-    for item in items:
-        if item not in kept:
-            kept.append(item)
-    return kept
+    return list({repr(item): item for item in items}.values())  # a Fix can hold a dict

@@ -5,7 +5,7 @@ import re
 from pathlib import Path, PureWindowsPath
 
 from ..base.redaction import without_homes
-from ..facts import Finding, Location, Report
+from ..facts import Finding, Location, Related, Report
 
 _INSTALLED = {"site-packages", "dist-packages"}
 _DEPENDENCY_FILES = (
@@ -40,6 +40,9 @@ class Repository:
     def shown(self, file: str) -> str:
         return self.relative(file) or without_homes(file)
 
+    def where(self, place: Location | Related) -> str:
+        return f"{self.shown(place.file)}:{place.line}"
+
     def line_for(self, finding: Finding) -> Location | None:
         """The finding's own line, or the nearest of its story where a library holds that."""
         story = [finding.location, *(Location(line.file, line.line) for line in finding.related)]
@@ -52,22 +55,14 @@ class Repository:
         folders = (Path.cwd(), self.root)
         names = [report.environment.source or ""]
         names += [str(folder / name) for folder in folders for name in _DEPENDENCY_FILES]
-        files = [name for name in names if os.path.isfile(name) and self.relative(name)]
+        own = (name for name in names if os.path.isfile(name) and self.relative(name))
+        texts = {f: Path(f).read_text("utf-8-sig", "replace") for f in own if os.access(f, os.R_OK)}
         for package in (*finding.packages, "torch"):
             spelled = "[-_.]".join(map(re.escape, package.split("-")))
-            named = re.compile(rf"[^#]*?(?<![\w.-]){spelled}(?![\w.-])", re.IGNORECASE)
-            for file in files:
-                for number, line in enumerate(_lines(file), 1):
-                    if named.match(line):
-                        return Location(file, number)
-        return Location(files[0] if files else str(self.root / "pyproject.toml"), 1)
-
-
-def _lines(file: str) -> list[str]:
-    try:
-        return Path(file).read_text(encoding="utf-8-sig", errors="replace").split("\n")
-    except OSError:
-        return []
+            for file, text in texts.items():
+                if found := re.search(rf"(?im)^[^#\n]*?(?<![\w.-]){spelled}(?![\w.-])", text):
+                    return Location(file, text.count("\n", 0, found.start()) + 1)
+        return Location(next(iter(texts), str(self.root / "pyproject.toml")), 1)
 
 
 def _is_checkout(folder: Path) -> bool:

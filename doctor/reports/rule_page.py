@@ -1,17 +1,18 @@
 """A rule's page, in Markdown, made from the rule itself."""
 
 from ..facts import Rule
+from ..knowledge.backends import BACKENDS
+
+
+def kinds_of(rule: Rule) -> tuple[str, ...]:
+    """The kinds of device that it applies to."""
+    return rule.devices or tuple(sorted({backend.kind for backend in BACKENDS}))
 
 
 def rule_page(rule: Rule) -> str:
-    def block(title: str, code: str) -> str:
-        return f"{title}:\n\n```{rule.language}\n{code}\n```"
-
-    parts = (
-        f"## {rule.id}",
-        f"{rule.summary} Devices: {', '.join(rule.devices or ['all'])}.",
-        rule.why,
-        block("Before", rule.before),
-        block("After", rule.after),
+    """What it finds, why that matters, and an example."""
+    return (
+        f"## {rule.id}\n\n{rule.summary} Devices: {', '.join(kinds_of(rule))}.\n\n{rule.why}\n\n"
+        f"Before:\n\n```{rule.language}\n{rule.before}\n```\n\n"
+        f"After:\n\n```{rule.language}\n{rule.after}\n```\n"
     )
-    return "\n\n".join(parts) + "\n"

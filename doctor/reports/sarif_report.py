@@ -11,9 +11,10 @@ from urllib.parse import quote
 from ..base.source_lines import source_line
 from ..base.version import __version__
 from ..facts import Location, Related, Report, Rule
-from . import merged, wording
+from .merged import Fault, faults, gaps, messages
 from .repository import Repository
-from .rule_page import rule_page
+from .rule_page import kinds_of, rule_page
+from .wording import advice, overview, publishable
 
 _SCHEMA = (
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
@@ -28,28 +29,23 @@ Json = dict[str, Any]
 
 
 def render(report: Report) -> str:
-    faults, repository = merged.faults(report), Repository()
+    """One run, in which a fault of several targets is one result."""
+    found, repository = faults(report), Repository()
     loaded = {rule.id: rule for rule in report.rules}
-    ids = list(dict.fromkeys([*loaded, *(fault.worst.rule for fault in faults)]))
+    ids = list(dict.fromkeys([*loaded, *(fault.worst.rule for fault in found)]))
     seen: Counter[str] = Counter()
     results = [
         {"ruleIndex": ids.index(fault.worst.rule), **_result(fault, report, repository, seen)}
-        for fault in faults[:_MOST_RESULTS]
+        for fault in found[:_MOST_RESULTS]
     ]
-    driver = {
-        "name": "torchdoctor",
-        "version": __version__,
-        "rules": [_descriptor(name, loaded.get(name)) for name in ids],
-    }
+    rules = [_descriptor(name, loaded.get(name)) for name in ids]
+    verdicts = {part.target.name: part.verdict for part in report.targets}
     run = {
-        "tool": {"driver": driver},
-        "invocations": [_invocation(report, left_out=len(faults) - len(results))],
+        "tool": {"driver": {"name": "torchdoctor", "version": __version__, "rules": rules}},
+        "invocations": [_invocation(report, left_out=len(found) - len(results))],
         "originalUriBaseIds": {_ROOT: {"description": {"text": "The root of the repository."}}},
         "results": results,
-        "properties": {
-            "verdict": report.verdict,
-            "targets": {part.target.name: part.verdict for part in report.targets},
-        },
+        "properties": {"verdict": report.verdict, "targets": verdicts},
     }
     return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2) + "\n"
 
@@ -66,32 +62,27 @@ def _descriptor(name: str, rule: Rule | None) -> Json:
         "shortDescription": {"text": summary[:_LONGEST_DESCRIPTION]},
         "fullDescription": {"text": why[:_LONGEST_DESCRIPTION]},
         "help": {"text": cure, **({"markdown": rule_page(rule)} if rule else {})},
-        "properties": {"tags": ["correctness", *dict.fromkeys(rule.devices or () if rule else ())]},
+        "properties": {"tags": ["correctness", *dict.fromkeys(kinds_of(rule) if rule else ())]},
     }
 
 
-def _result(
-    fault: merged.Fault, report: Report, repository: Repository, seen: Counter[str]
-) -> Json:
+def _result(fault: Fault, report: Report, repository: Repository, seen: Counter[str]) -> Json:
     finding, related = fault.worst, fault.related
     place = repository.line_for(finding) or finding.location
     if finding.location and place != finding.location:
         related.insert(0, Related(finding.location.file, finding.location.line, "its cause"))
     # Neither line numbers nor versions count, so that edits and upgrades keep an alert's identity.
+    identity = list(finding.packages) or [re.sub(r"\d+", "", publishable(finding.message))]
     if place:
         identity = [repository.shown(place.file), " ".join(source_line(place).split())]
-    else:
-        identity = list(finding.packages) or [
-            re.sub(r"\d+", "", wording.publishable(finding.message))
-        ]
     digest = hashlib.sha256(json.dumps([finding.rule, *identity]).encode()).hexdigest()[:32]
     seen[digest] += 1
     # GitHub shows a related location only where the message links to it.
-    lines = [
-        *map(_escaped, wording.messages(fault, report)),
-        *(_link(line, number, repository) for number, line in enumerate(related, 1)),
-        *map(_escaped, wording.advice(fault.fixes)),
-    ]
+    links = (
+        f"See [{_escaped(repository.where(line))}]({number}): {_escaped(line.note)}"
+        for number, line in enumerate(related, 1)
+    )
+    lines = [*map(_escaped, messages(fault, report)), *links, *map(_escaped, advice(fault.fixes))]
     return {
         "ruleId": finding.rule,
         "level": finding.severity,
@@ -104,11 +95,6 @@ def _result(
         "partialFingerprints": {_FINGERPRINT: f"{digest}:{seen[digest]}"},
         "properties": {"targets": list(fault.by_target), "confidence": finding.confidence},
     }
-
-
-def _link(line: Related, number: int, repository: Repository) -> str:
-    label = _escaped(f"{repository.shown(line.file)}:{line.line}")
-    return f"See [{label}]({number}): {_escaped(line.note)}"
 
 
 def _location(place: Location | Related, repository: Repository) -> Json:
@@ -136,16 +122,14 @@ def _encoded(path: str) -> str:
 
 
 def _invocation(report: Report, left_out: int) -> Json:
-    gaps = merged.gaps(report)
-    said = [
-        ("error" if gap.blocking else "note", f"Not checked: {wording.not_checked(gap, report)}")
-        for gap in gaps
-    ]
+    said = [("error", f"Not checked: {gap}") for gap in gaps(report, blocking=True)]
+    is_whole = not said
+    said += [("note", f"Not checked: {gap}") for gap in gaps(report, blocking=False)]
     if left_out:
         said.append(("warning", f"{left_out} more findings are left out. The JSON report has all."))
-    said.append(("note", "\n".join(wording.overview(report)) or report.verdict))
+    said.append(("note", "\n".join(overview(report))))
     return {
-        "executionSuccessful": not any(gap.blocking for gap in gaps),
+        "executionSuccessful": is_whole,
         "exitCode": report.exit_code,
         "toolExecutionNotifications": [
             {"level": level, "message": {"text": _escaped(text)}} for level, text in said
@@ -155,5 +139,5 @@ def _invocation(report: Report, left_out: int) -> Json:
 
 def _escaped(text: str) -> str:
     """Braces would be placeholders, and brackets links: sections 3.11.5 and 3.11.6."""
-    doubled = re.sub(r"[{}]", r"\g<0>\g<0>", wording.publishable(text))
+    doubled = re.sub(r"[{}]", r"\g<0>\g<0>", publishable(text))
     return re.sub(r"[\\\[\]]", r"\\\g<0>", doubled)

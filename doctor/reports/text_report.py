@@ -1,17 +1,16 @@
 """The terminal report, in the manner of a compiler's errors."""
 
 import io
-import shlex
-import sys
 
 from ..base.paths import shown_path
 from ..base.source_lines import source_line
-from ..facts import Environment, Finding, Plan, Report, Skipped, TargetReport, Trace
-from ..facts.finding import REHEARSAL
-from .matrix import matrix_rows
-from .memory_bar import print_memory
-from .terminal import LABEL_WIDTH, Page, terminal, wants_style
-from .wording import fix_title, outcome, to_type
+from ..facts import Environment, Finding, Plan, Report, Section
+from ..facts.wording import counted
+from . import merged
+from .memory_bar import memory_matters, print_memory
+from .outcome import LET_THROUGH, described, matrix_rows, outcome, standing
+from .terminal import Page
+from .wording import fix_title, plan_remarks, planned, rehearsed, rule_lists, to_type
 
 _STYLES = {
     "error": "bold red",
@@ -19,44 +18,61 @@ _STYLES = {
     "note": "bold cyan",
     "fail": "bold red",
     "incomplete": "bold yellow",
+    LET_THROUGH: "bold red",
     "pass": "bold green",
 }
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 
 
-def print_text(report: Report) -> None:
-    write(report, Page(sys.stdout, terminal() if wants_style() else None))
-
-
-def render(report: Report) -> str:
+def render(report: Report, verbose: bool = False) -> str:
+    """Plain and unwrapped, as a pipe gets it."""
     buffer = io.StringIO()
-    write(report, Page(buffer))
+    write(report, Page(buffer), verbose)
     return buffer.getvalue()
 
 
-def write(report: Report, page: Page) -> None:
-    environment = report.environment
-    absent = "no torch" if environment.lists_all_packages else "torch unknown"
-    torch = f"torch {environment.torch.version}" if environment.torch else absent
-    python = environment.interpreter
-    name, version = environment.source or shown_path(python.executable), python.version or "unknown"
-    page.line((f"{name}: Python {version}, {torch}", "dim"))
-    for assumption in environment.assumptions:
-        page.prose("  assumed", "dim", assumption, indent=LABEL_WIDTH)
+def write(report: Report, page: Page, verbose: bool = False) -> None:
+    """The findings, what was not checked, and one closing line. `verbose` adds the bookkeeping."""
+    several = len(report.targets) > 1
+    page.line((_header(report, verbose), "dim"))
     for part in report.targets:
         for finding in part.findings:
-            _print_finding(page, finding, part.target.name if len(report.targets) > 1 else None)
+            _print_finding(page, finding, part.target.name if several else None)
     if report.plan:
-        _print_plan(page, report.plan, environment)
+        _print_plan(page, report.plan, report.environment)
     for section in report.sections:
-        page.line()
-        page.line((section.title, "bold"))
-        for label, words in section.rows:
-            page.prose(f"  {label} ", "dim", words, indent=max(LABEL_WIDTH, len(label) + 3))
+        if verbose or not _only_counts_input(section):
+            page.title(section.title)
+            for label, words in section.rows:
+                page.row(label, words)
     for part in report.targets:
-        _print_summary(page, part)
-    if len(report.targets) > 1:
+        if verbose or memory_matters(part):
+            page.title(described(part.target))
+            if ran := rehearsed(part.trace):
+                page.row("rehearsed", ran)
+            print_memory(page, part)
+            for label, words in rule_lists(part) if verbose else ():
+                page.row(label, words)
+    _print_limits(page, report, verbose)
+    if several:
         _print_matrix(page, report)
+    page.line()
+    page.line((outcome(report), _STYLES[standing(report)]))
+
+
+def _header(report: Report, verbose: bool) -> str:
+    environment, python = report.environment, report.environment.interpreter
+    absent = "no torch" if environment.lists_all_packages else "torch unknown"
+    torch = f"torch {environment.torch.version}" if environment.torch else absent
+    name, version = environment.source or shown_path(python.executable), python.version or "unknown"
+    assumed = len(list(merged.assumptions(report)))
+    more = counted(assumed, "assumption") if assumed else "what was checked"
+    return f"{name}: Python {version}, {torch}" + ("" if verbose else f" (--verbose lists {more})")
+
+
+def _only_counts_input(section: Section) -> bool:
+    is_short = section.key in ("scan", "log") and len(section.rows) == 1
+    return is_short and not section.data.get("abridged")
 
 
 def _print_finding(page: Page, finding: Finding, target: str | None) -> None:
@@ -68,37 +84,25 @@ def _print_finding(page: Page, finding: Finding, target: str | None) -> None:
         if source := source_line(place):
             page.line((f"{place.line:>5} | ", "blue"), (source[:200], ""))
     for line in finding.related:
-        page.line(
-            ("  see   ", "blue"),
-            (f"{shown_path(line.file)}:{line.line}", ""),
-            (f"  {line.note}", "dim"),
-        )
+        at = f"{shown_path(line.file)}:{line.line}"
+        page.line(("  see   ", "blue"), (at, ""), (f"  {line.note}", "dim"))
     for index, fix in enumerate(finding.fixes):
         page.prose("  or    " if index else "  fix   ", "bold green", fix_title(fix))
         for row in (fix.patch or "").split("\n")[:-1]:
             page.line((" " * 8 + row.rstrip("\r").expandtabs(4), _DIFF_STYLES.get(row[:1], "")))
         if not fix.is_plan:
-            _print_typed(page, to_type(fix))
-
-
-def _print_typed(page: Page, text: str) -> None:
-    for line in text.splitlines():
-        page.line((" " * 8 + line, "green"))
+            page.code(to_type(fix), "green")
 
 
 def _print_plan(page: Page, plan: Plan, environment: Environment) -> None:
-    page.line()
-    page.line(("install plan" if plan.command else "no install plan", "bold"))
+    page.title("install plan" if plan.command else "no install plan")
     for move in plan.moves:
-        after = "reinstalled" if move.after == move.before else move.after or "removed"
-        page.line((f"  {move.package} {move.before or '(absent)'} -> {after}", ""))
-    _print_typed(page, plan.command or "")
+        page.line((f"  {move.package} {move.before or '(absent)'} -> {planned(move)}", ""))
+    page.code(plan.command or "", "green")
     if plan.command and environment.origin == "planned":
         page.line((f"  Keep these versions in {environment.source}.", ""))
-    if plan.proof:
-        page.prose("  proved " if plan.verified else "  unproved ", "dim", plan.proof)
-    for reason in plan.unresolved:
-        page.prose("  unresolved ", _STYLES["warning"], reason)
+    for label, words in plan_remarks(plan):
+        page.row(label, words, _STYLES["warning"] if words in plan.unresolved else "dim")
 
 
 def _print_matrix(page: Page, report: Report) -> None:
@@ -110,36 +114,11 @@ def _print_matrix(page: Page, report: Report) -> None:
         page.line(*((cell, _STYLES.get(cell.strip(), "")) for cell in (*padded, row[-1])))
 
 
-def _print_summary(page: Page, part: TargetReport) -> None:
-    def row(label: str, words: str, style: str = "dim") -> None:
-        page.prose(f"  {label}", style, words, indent=LABEL_WIDTH)
-
-    page.line()
-    rest = outcome(part).removeprefix(part.verdict)
-    page.line((part.verdict, _STYLES[part.verdict]), (rest, "bold"))
-    if part.trace and (part.trace.model or part.trace.command):
-        row("rehearsed", _rehearsed(part.trace))
-        print_memory(page, part)
-    if part.checked:
-        row("checked", ", ".join(part.checked))
-    for assumption in part.assumptions:
-        row("assumed", assumption)
-    by_reason: dict[str, list[Skipped]] = {}
-    for skip in sorted(part.skipped, key=lambda skip: not skip.blocking):
-        if skip.applies:
-            by_reason.setdefault(skip.reason, []).append(skip)
-    for reason, skips in by_reason.items():
-        rules = ", ".join(skip.rule for skip in skips if skip.rule != REHEARSAL)
-        style = _STYLES["incomplete"] if skips[0].blocking else "dim"
-        row("not checked", f"{reason} [{rules}]" if rules else reason, style)
-
-
-def _rehearsed(trace: Trace) -> str:
-    inputs = f"({', '.join(trace.inputs)})" if trace.inputs else ""
-    guessed = ", input sizes guessed" if trace.sizes_guessed else ""
-    real = "; also on the real device" if trace.real else ""
-    real += "; on shapes alone" * trace.shapes_only
-    if trace.command:
-        steps = f"{trace.steps} step{'s' * (trace.steps != 1)}"
-        return f"{shlex.join(trace.command)}: {', '.join((steps, *trace.phases))}{real}"
-    return f"{trace.model}{inputs}{guessed}: {', '.join(trace.phases) or 'built'}{real}"
+def _print_limits(page: Page, report: Report, verbose: bool) -> None:
+    rows = [("assumed", text, "dim") for text in merged.assumptions(report)] if verbose else []
+    for blocking, style in ((True, _STYLES["incomplete"]), (False, "dim")):
+        rows += [("not checked", gap, style) for gap in merged.gaps(report, blocking, verbose)]
+    if rows:
+        page.line()
+    for row in rows:
+        page.row(*row)

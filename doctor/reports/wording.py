@@ -1,32 +1,28 @@
-"""The plain sentences that the CI formats share. Each format escapes them in its own way."""
+"""The plain sentences that the formats share. Each format escapes them in its own way."""
 
 import re
 import shlex
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ..base.printable import printable
 from ..base.redaction import redacted
-from ..facts import Fix, Plan, Report, TargetReport
-from .matrix import tally
-from .merged import Fault, Gap, assumptions
+from ..facts import Fix, Move, Plan, Report, TargetReport, Trace
+from ..facts.wording import counted
+from .merged import Fault, assumptions, messages
+from .outcome import outcome
 from .repository import Repository
-
-_NOT_CHARACTERS = re.compile("[\ufffe\uffff]")  # XML refuses them
 
 
 def publishable(text: str) -> str:
     """Redacted, and with no control character but line feeds and tabs."""
     pieces = re.split(r"([\n\t])", redacted(text).replace("\r\n", "\n"))
     kept = (piece if piece in ("\n", "\t") else printable(piece) for piece in pieces)
-    return _NOT_CHARACTERS.sub("\ufffd", "".join(kept))
-
-
-def messages(fault: Fault, report: Report) -> Iterator[str]:
-    for message, targets in fault.messages.items():
-        yield f"On {', '.join(targets)}: {message}" if len(report.targets) > 1 else message
+    return re.sub("[\ufffe\uffff]", "\ufffd", "".join(kept))  # XML refuses these
 
 
 def advice(fixes: list[Fix]) -> Iterator[str]:
+    """The fixes, each with what there is to type."""
     for index, fix in enumerate(fixes):
         yield f"{'Or' if index else 'Fix'}: {fix_title(fix)}"
         if typed := to_type(fix):
@@ -34,47 +30,69 @@ def advice(fixes: list[Fix]) -> Iterator[str]:
 
 
 def story(fault: Fault, report: Report, repository: Repository) -> Iterator[str]:
+    """All of a fault but its heading and its patches."""
     yield from messages(fault, report)
-    for line in fault.related:
-        yield f"See {repository.shown(line.file)}:{line.line}: {line.note}"
+    yield from (f"See {repository.where(line)}: {line.note}" for line in fault.related)
     yield from advice(fault.fixes)
 
 
 def fix_title(fix: Fix) -> str:
+    """With how it fared, where it was tried."""
     return f"{fix.title} ({fix.proof})" if fix.proof else fix.title
 
 
 def to_type(fix: Fix) -> str:
+    """The fix's command or variables, as a shell takes them."""
     settings = (f"{name}={shlex.quote(value)}" for name, value in (fix.env or {}).items())
     return fix.command or " ".join(settings)
 
 
-def not_checked(gap: Gap, report: Report) -> str:
-    where = f"On {', '.join(gap.targets)}: " if len(gap.targets) < len(report.targets) else ""
-    rules = f" Rules: {', '.join(gap.rules)}." if gap.rules else ""
-    return f"{where}{gap.reason}{rules}"
+def rehearsed(trace: Trace | None) -> str:
+    """What was run and how far, or nothing where none was."""
+    if not (trace and (trace.model or trace.command)):
+        return ""
+    what = f"{trace.model}({', '.join(trace.inputs)})" if trace.inputs else trace.model
+    reached = ", ".join(trace.phases) or "built"
+    if trace.command:
+        what = shlex.join(trace.command)
+        reached = ", ".join((counted(trace.steps, "step"), *trace.phases))
+    remarks = {
+        "input sizes guessed": trace.sizes_guessed,
+        "also on the real device": trace.real,
+        "on shapes alone": trace.shapes_only,
+    }
+    return "; ".join([f"{what}: {reached}", *filter(remarks.get, remarks)])
 
 
-def outcome(part: TargetReport) -> str:
-    target = part.target
-    torch = f" with torch {target.torch.version}" if target.torch else ""
-    found = tally(part.findings) or "no findings"
-    return f"{part.verdict} on {'virtual ' * target.virtual}{target.name}{torch}: {found}"
+def rule_lists(part: TargetReport) -> Iterator[tuple[str, str]]:
+    """The rules that ran and those that are off, each under its label."""
+    off = [skip.rule for skip in part.skipped if skip.cause == "turned-off"]
+    lists = {"checked": part.checked, "turned off": off}
+    return ((label, ", ".join(rules)) for label, rules in lists.items() if rules)
 
 
-def plan_remarks(plan: Plan) -> Iterator[str]:
+def planned(move: Move) -> str:
+    """What becomes of the package."""
+    return "reinstalled" if move.after == move.before else move.after or "removed"
+
+
+def plan_remarks(plan: Plan) -> Iterator[tuple[str, str]]:
+    """How the plan was proved, and what it leaves open, each under its label."""
     if plan.proof:
-        yield f"{'Proved' if plan.verified else 'Unproved'}: {plan.proof}"
-    yield from (f"Unresolved: {reason}" for reason in plan.unresolved)
+        yield "proved" if plan.verified else "unproved", plan.proof
+    yield from (("unresolved", reason) for reason in plan.unresolved)
 
 
-def overview(report: Report) -> Iterator[str]:
+def overview(report: Report, only: TargetReport | None = None) -> Iterator[str]:
     """All but the findings and the gaps."""
-    yield from map(outcome, report.targets)
+    yield outcome(report, only)
+    if len(report.targets) > 1 and not only:
+        yield from (f"  {outcome(report, part)}" for part in report.targets)
     if report.plan:
         yield f"Install plan: {report.plan.command or 'none was found'}"
-        yield from plan_remarks(report.plan)
+        yield from (f"  {label}: {words}" for label, words in plan_remarks(report.plan))
     for section in report.sections:
         yield section.title
         yield from (f"  {label}: {words}" for label, words in section.rows)
-    yield from (f"Assumed: {text}" for text in assumptions(report))
+    assumed = assumptions(replace(report, targets=(only,)) if only else report)
+    yield from (f"Assumed: {text}" for text in assumed)

@@ -32,13 +32,15 @@ def test_output_gets_the_format_and_the_terminal_gets_text(tmp_path):
     assert len(errors(json.loads(output.read_text()))) == 3
     assert "  --> examples/model.py:11\n   11 | self.register_buffer(" in done.stdout
     assert "\x1b" not in done.stdout
+    assert done.stdout.endswith("; --fail-on never keeps the exit code at 0\n")
 
 
-def test_a_pass_says_what_was_and_was_not_checked():
-    done = torchdoctor(*STATIC, "--device", "a100")
-    assert done.returncode == 0
-    assert "cuda-arch-missing" in done.stdout.split("  checked")[1].splitlines()[0]
-    assert "not checked  No model was rehearsed" in done.stdout
+def test_a_pass_says_what_was_not_checked_and_verbose_what_was():
+    short, long = (torchdoctor(*STATIC, "--device", "a100", *more) for more in ([], ["--verbose"]))
+    assert (short.returncode, long.returncode) == (0, 0)
+    assert "not checked  No model was rehearsed (see --model).\n" in short.stdout
+    assert "  checked" not in short.stdout
+    assert "cuda-arch-missing" in long.stdout.split("  checked")[1].splitlines()[0]
 
 
 def test_a_real_step_is_taken_where_the_device_is_present(tmp_path):

@@ -10,9 +10,8 @@ from tests.support.cli import ROOT, check, errors, torchdoctor, write_model
 from tests.support.machines import RULES, machine
 from tests.support.rehearsal import target_for
 from torchdoctor.base.errors import UsageError
-from torchdoctor.cli.parser import parse
-from torchdoctor.cli.settings import with_settings
-from torchdoctor.engine.baseline import Baseline
+from torchdoctor.cli.app import parse
+from torchdoctor.engine.baseline import Baseline, read_baseline
 from torchdoctor.engine.policy import Policy
 from torchdoctor.facts import Finding, Fix, Location, Report, Skipped, TargetReport
 
@@ -27,7 +26,7 @@ def settings(tmp_path, monkeypatch):
     def read(table, words="check", folder="."):
         (tmp_path / "pyproject.toml").write_text(f"[tool.torchdoctor]\n{table}")
         monkeypatch.chdir(tmp_path / folder)
-        return with_settings(parse(words.split()))
+        return parse(words.split())
 
     return read
 
@@ -42,6 +41,13 @@ def test_flags_win_and_the_rest_is_filled(settings):
         9,
         "text",
     )
+
+
+def test_a_key_reaches_only_the_commands_that_have_its_flag(settings):
+    table = 'verbose = true\nsteps = 3\noutput = "r.json"\nmodels = ["a.py"]'
+    run, snapshot = settings(table, "run -- true"), settings(table, "snapshot")
+    assert (run.verbose, run.steps, run.output, run.models) == (True, 3, "r.json", [])
+    assert (snapshot.verbose, snapshot.steps, snapshot.output) == (False, None, None)
 
 
 def test_paths_start_at_the_configuration(settings):
@@ -81,6 +87,13 @@ def test_which_models_are_rehearsed(settings, words, model, init, others):
         ('severity = {op-limit = "fatal"}', "one of error"),
         ('[[tool.torchdoctor.models]]\nmodel = "a"\ninputs = []', "Did you mean 'input'"),
         ("[[tool.torchdoctor.models]]\ninit = []", "needs the key 'model'"),
+        ("device = [1]", r"device must be a list of strings, and is \[1\]"),
+        ("steps = 2.5", "steps must be an integer, and is 2.5"),
+        ('guard = "on"', "guard must be one of kernel, python, off, and is 'on'"),
+        ('models = {model = "a"}', "models must be a list"),
+        ("models = [3]", "expected a table, and found 3"),
+        ("write-baseline = true", "unknown key 'write-baseline'"),
+        ("paths = []", "unknown key 'paths'"),
         ("device = [", "not valid TOML"),
     ],
 )
@@ -92,7 +105,7 @@ def test_a_slip_is_named(settings, table, words):
 def test_another_tools_broken_file_is_passed_over(tmp_path, monkeypatch):
     (tmp_path / "pyproject.toml").write_text("[project\ndependencies = ['torchdoctor']")
     monkeypatch.chdir(tmp_path)
-    assert with_settings(parse(["check"])).device == []
+    assert parse(["check"]).device == []
 
 
 def finding(code="x.cuda()", line=1, rule="device-hardcoded", **more):
@@ -165,6 +178,22 @@ def test_writing_a_baseline_keeps_what_was_not_checked():
     assert first.renewed(report(), ["b.py"]).entries == first.entries
     assert first.renewed(report(device="t4"), ["."]).entries == first.entries
     assert replace(first, found_by="run").renewed(report(), []).entries == first.entries
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ('{"torchdoctor_baseline": 2, "findings": 0}', "newer torchdoctor"),
+        ('{"torchdoctor_baseline": true, "findings": []}', "torchdoctor_baseline"),
+        ('{"torchdoctor_baseline": 1}', "missing required field `findings`"),
+        ('{"torchdoctor_baseline": 1, "findings": [{"rule": 3}]}', r"`int`.*findings\[0\].rule"),
+        ("[]", "is not a baseline"),
+    ],
+)
+def test_a_slip_in_a_baseline_is_named(tmp_path, text, words):
+    (tmp_path / "b.json").write_text(text)
+    with pytest.raises(UsageError, match=words):
+        read_baseline(str(tmp_path / "b.json"), "scan", False)
 
 
 def test_an_old_project_fails_only_on_what_is_new(tmp_path):

@@ -26,7 +26,7 @@ def test_levels_come_worst_first_after_what_blocks_a_verdict():
     ]
     said = annotations(render(report(part(*found, skipped=skipped))))
     assert [(command.name, command.message.split("\n")[0]) for command in said[:4]] == [
-        ("error", "It crashed. Rules: op-limit, op-unsupported."),
+        ("error", "It crashed. [op-limit, op-unsupported]"),
         ("error", "error"),
         ("warning", "warning"),
         ("notice", "note"),

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 from tests.reports.samples import finding, part, report
 from torchdoctor.facts import Skipped
-from torchdoctor.reports.matrix import matrix_rows
 from torchdoctor.reports.merged import faults
+from torchdoctor.reports.outcome import matrix_rows
 
 
 def test_a_cell_is_ok_only_where_the_rule_was_checked():

@@ -116,7 +116,7 @@ def test_what_was_not_checked_is_a_notification(blocking):
     gap, _ = invocation["toolExecutionNotifications"]
     assert invocation["executionSuccessful"] is not blocking
     assert gap["level"] == ("error" if blocking else "note")
-    assert gap["message"]["text"] == "Not checked: It crashed. Rules: op-limit."
+    assert gap["message"]["text"] == "Not checked: It crashed. \\[op-limit\\]"
 
 
 def test_past_github_s_limit_the_mildest_results_go_and_are_counted(monkeypatch):
