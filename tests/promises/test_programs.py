@@ -51,7 +51,7 @@ def facts(report):
     for row in (*report["findings"], *report.get("suppressed", ())):
         found.add((row["target"], row["rule"], row["severity"], place(row), row.get("by")))
         found |= {(row["rule"], fix["kind"]) for fix in row.get("fixes", ()) if fix["verified"]}
-    if rehearsal := report["rehearsal"]:
+    if (rehearsal := report["rehearsal"]) and rehearsal["phases"]:
         found |= {(key, rehearsal[key]) for key in ("steps", "shapes_only")}
         found |= {("input", given) for given in rehearsal["inputs"]}
         found.add(("capacity", rehearsal["memory"] and rehearsal["memory"]["capacity_bytes"]))
