@@ -6,7 +6,7 @@ import traceback
 from types import ModuleType
 
 from .events import Events
-from .protocol.tasks import ImportFailed, TryImport
+from .protocol.probing import ImportFailed, TryImport
 from .stops import summarise
 
 

@@ -12,7 +12,7 @@ import torch
 from .events import Events
 from .protocol.base import Gpu
 from .protocol.incidents import TorchLoaded
-from .protocol.tasks import DevicesOpened, KernelRun, ProbeTorch
+from .protocol.probing import DevicesOpened, KernelRun, ProbeTorch
 from .stops import summarise
 
 

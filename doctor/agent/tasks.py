@@ -7,7 +7,7 @@ from typing import Any
 
 from .events import Events
 from .hooks import no_collections
-from .protocol.tasks import REQUEST_FILE, Describe, Done, ProbeTorch, TryImport
+from .protocol.tasks import REQUEST_FILE, Describe, Done
 from .stops import report_failure, watch_for_crashes
 
 
@@ -40,6 +40,8 @@ def _run(request: Any, events: Events) -> None:
         from .describe import describe
 
         return events.emit(describe(request))
+    from .protocol.probing import ProbeTorch, TryImport
+
     if isinstance(request, TryImport):
         from .imports import try_import
 

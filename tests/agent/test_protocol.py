@@ -9,8 +9,9 @@ import pytest
 from tests.support.machines import machine, package
 from tests.support.rehearsal import PYTHON
 from torchdoctor.agent.events import Events
+from torchdoctor.agent.protocol.probing import TryImport
 from torchdoctor.agent.protocol.rehearsal import DeviceSpec, Rehearse
-from torchdoctor.agent.protocol.tasks import Stage, TryImport
+from torchdoctor.agent.protocol.tasks import Stage
 from torchdoctor.collect.processes.agent_run import run_agent
 from torchdoctor.collect.processes.events import EventReader
 from torchdoctor.collect.recorded.snapshot import read_snapshot, write_snapshot

@@ -20,6 +20,7 @@ class Record:
     """Every subclass is a frozen dataclass."""
 
     def __init_subclass__(cls) -> None:
+        cls.__doc__ = cls.__doc__ or cls.__name__  # or dataclass takes time to write one
         dataclass(frozen=True)(cls)
 
 

@@ -1,8 +1,8 @@
-"""How a request reaches the agent, and the requests that examine an interpreter."""
+"""How a request reaches the agent, and the one that describes an interpreter."""
 
 from __future__ import annotations
 
-from .base import Event, Gpu, Record
+from .base import Event, Record
 
 # The agent is given a folder. It holds the pickled request, and a file of events for each process.
 REQUEST_FILE, EVENTS_FOLDER, CRASH_FILE = "request", "events", "crash"
@@ -35,30 +35,3 @@ class Description(Event):
     rosetta: bool
     wsl: bool
     markers: dict[str, str]
-
-
-class TryImport(Record):
-    names: list[str]  # a module, or module:attribute for what a lazy library loads when asked
-
-
-class ImportFailed(Event):
-    error: str
-    running: list[str]  # the top-level modules of its traceback, outermost first
-    wanted: str | None  # the module that the error names
-    absent: bool
-
-
-class ProbeTorch(Record):
-    gpus: list[int]  # to run a kernel on
-
-
-class DevicesOpened(Event):
-    gpus: tuple[Gpu, ...]
-    cuda_problem: str | None
-    mps_problem: str | None
-
-
-class KernelRun(Event):
-    gpu: int
-    finished: bool = False
-    problem: str | None = None

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 
-from ...agent.protocol.tasks import ImportFailed, TryImport
+from ...agent.protocol.probing import ImportFailed, TryImport
 from ...facts import Environment, Import, Package
 from ...knowledge.pins import pins_of
 from ...knowledge.version_pairs import pairs

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from ...agent.protocol.tasks import DevicesOpened, KernelRun, ProbeTorch
+from ...agent.protocol.probing import DevicesOpened, KernelRun, ProbeTorch
 from ...facts import Environment, Probe, seen
 from ..processes.agent_run import run_agent
 

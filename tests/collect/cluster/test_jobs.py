@@ -22,7 +22,7 @@ LIMIT = 400  # a test that hangs fails
 # Patches what the agent calls, from the outside, to make one rank fail at that very moment.
 SABOTAGE = """
 import os, signal, sys
-if sys.argv[0].endswith("__main__.py") and '"cluster"' in open(sys.argv[1]).read():
+if sys.argv[0].endswith("__main__.py") and b"protocol.cluster" in open(sys.argv[1] + "/request", "rb").read():
     import torch.distributed as dist
     real = dist.all_reduce
     def all_reduce(values):
