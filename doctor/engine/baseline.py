@@ -5,6 +5,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from unicodedata import normalize
 
 import msgspec
 
@@ -24,6 +25,10 @@ class Entry(msgspec.Struct, frozen=True, order=True):
     severity: str
     file: str  # from the baseline's folder
     subject: str  # the line of code, or the packages
+
+    def __post_init__(self) -> None:
+        for name in ("file", "subject"):  # macOS can store an accent apart from its letter
+            msgspec.structs.force_setattr(self, name, normalize("NFC", getattr(self, name)))
 
 
 class _Header(msgspec.Struct):
@@ -49,7 +54,7 @@ class Baseline:
     def renewed(self, report: Report, scanned: Sequence[str]) -> "Baseline":
         """With the report's findings in place of those that the same check found before."""
         targets = {part.target.name for part in report.targets}
-        roots = [Path(self._relative(path)) for path in scanned]
+        roots = [Path(normalize("NFC", self._relative(path))) for path in scanned]
 
         def was_checked(entry: Entry) -> bool:
             in_reach = self.found_by != "scan" or any(map(Path(entry.file).is_relative_to, roots))

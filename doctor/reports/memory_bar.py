@@ -1,5 +1,7 @@
 """Peak memory, in words and as a bar against the device's capacity."""
 
+from itertools import accumulate
+
 from ..facts import TargetReport
 from ..knowledge.memory import Fit, fullest, shown_size
 from .terminal import LABEL_WIDTH, Page
@@ -59,9 +61,7 @@ def _bar(fit: Fit) -> list[tuple[str, str]]:
     size = fit.capacity.size if fit.capacity else fit.use.peak
     scale = _WIDTH / max(size, fit.use.peak)
     cells: list[tuple[str, str]] = []
-    filled = 0
-    for name, part in fit.use.parts.items():
-        filled += part
+    for name, filled in zip(fit.use.parts, accumulate(fit.use.parts.values()), strict=True):
         cells += [_MARKS[name]] * (round(filled * scale) - len(cells))
     cells += [(".", "dim")] * (_WIDTH - len(cells))
     end = min(round(size * scale), _WIDTH - (fit.use.peak > size))

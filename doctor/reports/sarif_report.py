@@ -16,9 +16,8 @@ from .repository import Repository
 from .rule_page import kinds_of, rule_page
 from .wording import advice, overview, publishable
 
-_SCHEMA = (
-    "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
-)
+_STANDARD = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os"
+_SCHEMA = f"{_STANDARD}/schemas/sarif-schema-2.1.0.json"
 _ROOT = "%SRCROOT%"
 # From GitHub's "SARIF support for code scanning". It refuses a file with more results.
 _MOST_RESULTS, _LONGEST_DESCRIPTION = 25_000, 1024

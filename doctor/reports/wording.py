@@ -51,17 +51,15 @@ def rehearsed(trace: Trace | None) -> str:
     """What was run and how far, or nothing where none was."""
     if not (trace and (trace.model or trace.command)):
         return ""
-    what = f"{trace.model}({', '.join(trace.inputs)})" if trace.inputs else trace.model
-    reached = ", ".join(trace.phases) or "built"
-    if trace.command:
-        what = shlex.join(trace.command)
-        reached = ", ".join((counted(trace.steps, "step"), *trace.phases))
+    model = f"{trace.model}({', '.join(trace.inputs)})" if trace.inputs else trace.model
+    steps = [counted(trace.steps, "step")] if trace.command else []
+    ran = f"{shlex.join(trace.command) or model}: {', '.join([*steps, *trace.phases]) or 'built'}"
     remarks = {
         "input sizes guessed": trace.sizes_guessed,
         "also on the real device": trace.real,
         "on shapes alone": trace.shapes_only,
     }
-    return "; ".join([f"{what}: {reached}", *filter(remarks.get, remarks)])
+    return "; ".join([ran, *filter(remarks.get, remarks)])
 
 
 def rule_lists(part: TargetReport) -> Iterator[tuple[str, str]]:

@@ -172,6 +172,14 @@ def test_a_baseline_hides_what_it_was_made_of_and_nothing_more(old, new, shift):
     assert len(left(Policy(baseline=baseline), *moved, finding(new))) == 1
 
 
+def test_a_baseline_knows_an_accent_in_either_form(tmp_path):
+    apart, joined = finding("cafe\u0301.cuda()"), finding("caf\u00e9.cuda()")
+    text = Baseline(tmp_path / "b.json", "scan").renewed(report(joined), ["."]).text()
+    (tmp_path / "b.json").write_text(text.replace("\\u00e9", "e\\u0301"))
+    baseline = read_baseline(str(tmp_path / "b.json"), "scan", False)
+    assert left(Policy(baseline=baseline), apart) == left(Policy(baseline=baseline), joined) == []
+
+
 def test_writing_a_baseline_keeps_what_was_not_checked():
     first = Baseline(ROOT / "baseline.json", "scan").renewed(report(finding()), ["."])
     assert first.renewed(report(), ["."]).entries == ()
