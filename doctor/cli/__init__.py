@@ -35,6 +35,7 @@ def main() -> NoReturn:
         say(f"error: {error}")
         sys.exit(_USAGE)
     except KeyboardInterrupt:
+        exec("")  # clears the mark of one that came inside an exec, for which `python -m` would die
         sys.exit(_INTERRUPTED)
     except Exception as error:
         if os.environ.get("TORCHDOCTOR_DEBUG"):

@@ -115,11 +115,22 @@ def test_a_scan_imports_msgspec_only_for_a_configuration(tmp_path, table):
 
 
 @pytest.fixture
-def with_broken_plugin(tmp_path):
+def plugin(tmp_path):
     (info := tmp_path / "house-1.0.dist-info").mkdir()
     (info / "METADATA").write_text("Name: house\nVersion: 1.0\n")
     (info / "entry_points.txt").write_text("[torchdoctor.rules]\nhouse = house_rules:RULES\n")
-    (tmp_path / "house_rules.py").write_text("raise ValueError('two\\nlines')")
+    return tmp_path / "house_rules.py"
+
+
+def test_an_interrupt_inside_exec_still_exits_with_130(plugin):
+    plugin.write_text("exec('raise KeyboardInterrupt')")
+    done = torchdoctor("rules", env={"PYTHONPATH": str(plugin.parent)})
+    assert (done.returncode, done.stderr) == (130, "")
+
+
+@pytest.fixture
+def with_broken_plugin(plugin, tmp_path):
+    plugin.write_text("raise ValueError('two\\nlines')")
 
     def call(*words):
         done = torchdoctor(*words, env={"PYTHONPATH": str(tmp_path)})
