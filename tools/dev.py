@@ -5,12 +5,14 @@ python tools/dev.py lock [UV_ARG...]    such as --upgrade
 """
 
 import argparse
+import contextlib
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
 import venv
+from collections.abc import Iterator
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -19,6 +21,7 @@ PYTHON = str(VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python"))
 LOCK = ROOT / "tools/lock.txt"
 TORCH = "torch==2.13.0"
 OTHER_TORCHES = {"python3.8": "torch==2.0.1", "python3": "torch==2.7.1"}
+LINT_IMPORTS = "from importlinter.cli import lint_imports_command as main; main()"
 CPU_INDEX = "https://download.pytorch.org/whl/cpu"
 
 
@@ -63,16 +66,30 @@ def lock(for_uv: list[str]) -> None:
 
 
 def check_types() -> None:
-    """mypy cannot follow pyproject's package-dir, so it reads a copy laid out as installed."""
+    """Runs mypy on a copy, since it cannot follow pyproject's package-dir."""
+    options = [f"--config-file={ROOT / 'pyproject.toml'}", f"--cache-dir={ROOT / '.mypy_cache'}"]
+    with laid_out() as folder:
+        run("-m", "mypy", *options, "-p", "torchdoctor", "-p", "tools", cwd=folder)
+
+
+def check_imports() -> None:
+    """Holds the same copy to the contracts in .importlinter."""
+    with laid_out() as folder:
+        run("-c", LINT_IMPORTS, "--no-cache", f"--config={ROOT / '.importlinter'}", cwd=folder)
+
+
+@contextlib.contextmanager
+def laid_out() -> Iterator[Path]:
+    """A temporary folder that holds the source under its import names."""
     with tempfile.TemporaryDirectory() as folder:
-        shutil.copytree(ROOT / "doctor", Path(folder, "torchdoctor"))
-        shutil.copytree(ROOT / "rules", Path(folder, "torchdoctor", "rules"))
-        shutil.copytree(ROOT / "tools", Path(folder, "tools"))
-        options = [
-            f"--config-file={ROOT / 'pyproject.toml'}",
-            f"--cache-dir={ROOT / '.mypy_cache'}",
-        ]
-        run("-m", "mypy", *options, "-p", "torchdoctor", "-p", "tools", cwd=Path(folder))
+        skipped = shutil.ignore_patterns("__pycache__")
+        for name, place in (
+            ("doctor", "torchdoctor"),
+            ("rules", "torchdoctor/rules"),
+            ("tools", "tools"),
+        ):
+            shutil.copytree(ROOT / name, Path(folder, place), ignore=skipped)
+        yield Path(folder)
 
 
 def test_other_torches(for_pytest: list[str]) -> None:
@@ -120,6 +137,7 @@ def main() -> None:
         return run("-m", "pytest", "-m", "slow", *workers, *for_pytest)
     run("-m", "ruff", "check", ".")
     run("-m", "ruff", "format", "--check", ".")
+    check_imports()
     check_types()
     if options.job == "test":
         run("-m", "pytest", "-n", "auto", "--maxprocesses", "8", *for_pytest)

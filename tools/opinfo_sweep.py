@@ -29,7 +29,8 @@ from torchdoctor.collect.processes.agent_run import AgentRun
 from torchdoctor.collect.processes.events import EventReader
 from torchdoctor.collect.processes.watch import Ending
 from torchdoctor.collect.rehearsal.traces import read_trace
-from torchdoctor.engine.judge import Facts, judge
+from torchdoctor.engine.inputs import Facts
+from torchdoctor.engine.judge import judge
 from torchdoctor.engine.plugins import load_rules
 from torchdoctor.facts import Environment, Interpreter, Platform, Target, TorchBuild, Trace
 from torchdoctor.knowledge.backends import ACCELERATORS, backend_of

@@ -12,7 +12,7 @@ from ..collect.cluster.place import Place
 from ..collect.machine.environment import read_environment
 from ..collect.machine.imports import import_libraries
 from ..collect.machine.probe import probe_torch
-from ..engine.judge import Facts
+from ..engine.inputs import Facts
 from ..facts import Environment, Report, Section, Skipped
 from ..facts.node import Node, hosts_of, named, ranks_of
 from ..facts.wording import listed

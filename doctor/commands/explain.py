@@ -7,7 +7,7 @@ from ..collect.log import read_log
 from ..collect.log.machine import backend_in, machine_of
 from ..collect.log.versions import versions_by_rank
 from ..collect.targets import resolve_target
-from ..engine.judge import Facts
+from ..engine.inputs import Facts
 from ..facts import Environment, Platform, Report, Target
 from ..facts.log import Log
 from ..knowledge.backends import Device, best_device

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 
 from ..base.text_file import write_text
 from ..collect.rehearsal.options import RehearsalOptions
-from ..engine.judge import Facts, judge
+from ..engine.inputs import Facts
+from ..engine.judge import judge
 from ..engine.merge import one_part_for_each_target
 from ..engine.plugins import load_rules
 from ..facts import Environment, Finding, Plan, Report, Rule, Section, Target

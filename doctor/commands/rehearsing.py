@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ..collect.machine.probe import with_build
 from ..collect.rehearsal.options import RehearsalOptions
-from ..engine.judge import Facts
+from ..engine.inputs import Facts
 from ..facts import Environment, Probe, Target, Trace, seen
 from ..knowledge.backends import Device, backend_of, best_device
 from .examine import probed, with_libraries

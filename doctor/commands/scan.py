@@ -8,7 +8,7 @@ from ..base.paths import shown_path
 from ..collect.machine.surroundings import read_surroundings
 from ..collect.source import Reader
 from ..collect.source.files import Found, find_files
-from ..engine.judge import Facts
+from ..engine.inputs import Facts
 from ..engine.plugins import load_rules
 from ..engine.sources import SCAN, watched
 from ..facts import Environment, Section

@@ -1,37 +1,17 @@
 """Gives each rule the facts that it asks for. Every finding of every command is made here."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
-from ..facts import Environment, FailOn, Finding, Rule, Skipped, Target, TargetReport, Trace
+from ..facts import Environment, FailOn, Finding, Rule, Skipped, Target, TargetReport
 from ..facts.finding import worst_first
 from ..facts.rule import answers
 from .causes import merge_symptoms
 from .gaps import blocking_gap, lesser_gaps
-
-if TYPE_CHECKING:
-    from ..collect.cluster.messages import Answers
-    from ..facts.log import Log
-    from ..facts.node import Node
-    from ..facts.source import Source
+from .inputs import Facts
 
 Answer = Finding | Skipped
-
-
-@dataclass(frozen=True)
-class Facts:
-    """What a command has collected about one target."""
-
-    environment: Environment
-    target: Target
-    trace: Trace | None = None
-    sources: "Sequence[Source] | None" = None
-    log: "Log | None" = None
-    nodes: "Sequence[Node] | None" = None
-    by_rank: "Mapping[int, Answers]" = field(default_factory=dict)  # what each found at home
-    gaps: Sequence[Skipped] = ()  # in these facts
 
 
 def judge(rules: Sequence[Rule], facts: Facts, fail_on: FailOn = "error") -> TargetReport:

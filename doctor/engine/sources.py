@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from ..base.paths import shown_path
 from ..facts import Finding, Rule, Skipped, Target, TargetReport
@@ -14,9 +13,7 @@ from ..facts.source import Source
 from ..facts.wording import listed
 from ..knowledge.machines import machine_of
 from ..knowledge.mps_calls import spelling
-
-if TYPE_CHECKING:
-    from .judge import Facts
+from .inputs import Facts
 
 SCAN = "scan"  # stands in `skipped` for a gap that no rule owns
 _TRUSTING = "device-hardcoded"
@@ -31,7 +28,7 @@ def watched(rules: Sequence[Rule], targets: Sequence[Target]) -> set[str]:
     return names
 
 
-def source_answers(facts: "Facts") -> Callable[[Rule], Iterator[Finding | Skipped]]:
+def source_answers(facts: Facts) -> Callable[[Rule], Iterator[Finding | Skipped]]:
     """Gives a rule's answers for all files."""
     machine = machine_of(facts.environment, facts.target)
     # Where no file has a sighting, a rule can still say that it could not have judged one.
@@ -47,7 +44,7 @@ def source_answers(facts: "Facts") -> Callable[[Rule], Iterator[Finding | Skippe
     return ask
 
 
-def with_scan(part: TargetReport, facts: "Facts") -> TargetReport:
+def with_scan(part: TargetReport, facts: Facts) -> TargetReport:
     """In the order of the files, and with what the scan could not read or took on trust."""
     sources, bit = facts.sources or (), machine_of(facts.environment, facts.target).bit
     gaps = [

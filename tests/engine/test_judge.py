@@ -4,7 +4,8 @@ import pytest
 
 from tests.support.machines import RULES, cuda_build, diagnosis, loud, mac, machine
 from torchdoctor.collect.targets import parse_device, resolve_target
-from torchdoctor.engine.judge import Facts, judge
+from torchdoctor.engine.inputs import Facts
+from torchdoctor.engine.judge import judge
 from torchdoctor.engine.plugins import load_signs
 from torchdoctor.facts import (
     Failure,

@@ -14,7 +14,8 @@ from tests.support.rehearsal import PYTHON, RULES
 from torchdoctor.collect.machine.environment import read_environment
 from torchdoctor.collect.machine.probe import probe_torch
 from torchdoctor.collect.targets import parse_device, resolve_target
-from torchdoctor.engine.judge import Facts, judge
+from torchdoctor.engine.inputs import Facts
+from torchdoctor.engine.judge import judge
 from torchdoctor.facts import Environment, Target
 
 

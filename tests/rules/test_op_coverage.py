@@ -13,7 +13,8 @@ from tests.support.rehearsal import (
     target_for,
     trace_of,
 )
-from torchdoctor.engine.judge import Facts, judge
+from torchdoctor.engine.inputs import Facts
+from torchdoctor.engine.judge import judge
 from torchdoctor.facts import TorchBuild
 
 

@@ -6,7 +6,8 @@ from torchdoctor.collect.recorded.pasted import read_pasted
 from torchdoctor.collect.targets import parse_device, resolve_target
 from torchdoctor.commands.pipeline import machine_alone, planned
 from torchdoctor.commands.request import Request
-from torchdoctor.engine.judge import Facts, judge
+from torchdoctor.engine.inputs import Facts
+from torchdoctor.engine.judge import judge
 from torchdoctor.engine.plugins import load_rules
 from torchdoctor.facts import Environment, Interpreter, Package, Platform, Probe, TorchBuild
 from torchdoctor.knowledge.backends import best_device

@@ -13,7 +13,8 @@ from torchdoctor.collect.machine.environment import read_environment
 from torchdoctor.collect.rehearsal.model import rehearse
 from torchdoctor.collect.rehearsal.model_request import parse_model_request
 from torchdoctor.collect.targets import parse_device, resolve_target
-from torchdoctor.engine.judge import Facts, judge
+from torchdoctor.engine.inputs import Facts
+from torchdoctor.engine.judge import judge
 from torchdoctor.engine.plugins import load_rules
 from torchdoctor.facts import Platform
 

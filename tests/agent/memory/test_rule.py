@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from tests.support.rehearsal import environment
 from torchdoctor.base.errors import UsageError
 from torchdoctor.collect.targets import parse_device, resolve_target
-from torchdoctor.engine.judge import Facts, judge
+from torchdoctor.engine.inputs import Facts
+from torchdoctor.engine.judge import judge
 from torchdoctor.facts import Failure, Gpu, Invention, MemoryUse, RealStep, Report, Trace
 from torchdoctor.knowledge import gpus
 from torchdoctor.knowledge.backends import backend_of

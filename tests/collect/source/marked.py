@@ -7,7 +7,8 @@ from packaging.version import Version
 
 from torchdoctor.collect.source import Reader
 from torchdoctor.collect.targets import parse_device, resolve_target
-from torchdoctor.engine.judge import Facts, judge
+from torchdoctor.engine.inputs import Facts
+from torchdoctor.engine.judge import judge
 from torchdoctor.engine.plugins import load_rules
 from torchdoctor.engine.sources import watched
 from torchdoctor.facts import Environment, Interpreter, Platform
