@@ -21,6 +21,7 @@ from torchdoctor.facts import (
 )
 from torchdoctor.knowledge import builds, companions
 from torchdoctor.knowledge import packages as index
+from torchdoctor.knowledge.backends import backend_of
 from torchdoctor.rules.shared.findings import misfit
 from torchdoctor.rules.shared.imports import import_findings
 from torchdoctor.rules.shared.usage import is_another_torch, unless_unused
@@ -81,7 +82,7 @@ def _other_cuda(
     if own is None or not (build.verified or build.cuda):
         return None
     if not own:
-        needed = build.cuda and target.kind == "cuda" and package.name == "torchvision"
+        needed = build.cuda and backend_of(target).has_own_build and package.name == "torchvision"
         return (
             ("warning", f"{subject} without CUDA, so its ops, such as nms, fail on the GPU.")
             if needed

@@ -1,3 +1,4 @@
+from torchdoctor.facts.source import Sighting
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -23,9 +24,11 @@ def _check(trace: Trace) -> Iterator[Finding]:
 
 
 def _check_source(environment: Environment, source: Scanned) -> list[Finding]:
+    def finding(start: Sighting) -> Finding:
+        return replace(unguarded(starts=start.subject), evidence={"starts": start.subject})
+
     starts = (replace(s, origin=s.details["top"]) for s in spawned(environment, source, "start"))
-    found = source.findings(starts, lambda s: unguarded(starts=s.subject), "they start here")
-    return list(worst_first(found)[:1])
+    return list(worst_first(source.findings(starts, finding, "they start here"))[:1])
 
 
 def unguarded(subject: str = "This line", starts: str = "DataLoader") -> Finding:
@@ -36,7 +39,6 @@ def unguarded(subject: str = "This line", starts: str = "DataLoader") -> Finding
         "imports the script again, and so would start them too.",
         'Move the work under if __name__ == "__main__":',
         NO_WORKERS if starts == "DataLoader" else None,
-        starts=starts,
     )
 
 
