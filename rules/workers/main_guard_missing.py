@@ -1,4 +1,3 @@
-from torchdoctor.facts.source import Sighting
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -7,6 +6,7 @@ from torchdoctor.facts import Environment, Finding, Frame, Rule, Site, Trace, se
 from torchdoctor.facts.finding import worst_first
 from torchdoctor.facts.lines import located, made, used
 from torchdoctor.facts.scanned import Scanned
+from torchdoctor.facts.source import Sighting
 from torchdoctor.rules.shared.findings import error
 from torchdoctor.rules.shared.spawning import spawned
 

@@ -1,17 +1,17 @@
 """A file for each kind of device. Shared code asks these, and compares no device's name."""
 
+from importlib import import_module
+
 from ...facts import Environment, Target
 from .backend import Backend, Device
-from .cpu import Cpu
-from .cuda import Cuda
-from .mps import Mps
 
 # Where several fit a machine, a name or a log, the first counts.
-BACKENDS: tuple[Backend, ...] = (
-    Mps(),
-    Cuda(),
-    Cpu(),
+_MODULES = (
+    "mps",
+    "cuda",
+    "cpu",
 )
+BACKENDS: tuple[Backend, ...] = tuple(import_module(f"{__name__}.{n}").BACKEND for n in _MODULES)
 ACCELERATORS = tuple(sorted({backend.kind for backend in BACKENDS if not backend.is_host}))
 
 __all__ = ["ACCELERATORS", "BACKENDS", "Backend", "Device", "backend_of", "best_device"]

@@ -17,3 +17,6 @@ class Cpu(Backend):
 
     def on_machine(self, target: Target, environment: Environment) -> Target:
         return replace(target, present=environment.imports_cleanly("torch"))
+
+
+BACKEND = Cpu()

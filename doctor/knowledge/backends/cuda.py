@@ -82,3 +82,6 @@ def _same_model(real: Gpu, wanted: Gpu) -> bool:
     if wanted.name.startswith("sm"):
         return real.capability == wanted.capability
     return gpus.alias_of(real.name) == gpus.alias_of(wanted.name)
+
+
+BACKEND = Cuda()

@@ -59,3 +59,6 @@ class Mps(Backend):
     def working_set(self, size: int) -> int:
         # What Metal recommends as the most for the GPU. Newer releases of macOS allow more.
         return size * 2 // 3 if size <= _LARGEST_SMALL_MAC else size * 3 // 4
+
+
+BACKEND = Mps()

@@ -1,9 +1,11 @@
 """A file for each way to start a program."""
 
-from ..launch import Launcher
-from . import plain
+from importlib import import_module
 
-# The first that takes the words starts them.
-LAUNCHERS: list[Launcher] = [
-    plain,
+from ..launch import Launcher
+
+# The first that takes the words starts them, and plain takes all.
+_MODULES = [
+    "plain",
 ]
+LAUNCHERS: list[Launcher] = [import_module(f"{__name__}.{name}") for name in _MODULES]
