@@ -55,12 +55,8 @@ def replace_fix(
         yield from (Change(name, action="reinstall") for name in reinstall)
 
     again = [f"{name}=={environment.packages[name].version}" for name in reinstall]
-    return Fix(
-        "command",
-        title,
-        command_for(Order(install, again, remove), environment),
-        changes=tuple(changes()),
-    )
+    command = command_for(Order(install, again, remove), environment)
+    return Fix("command", title, command, changes=tuple(changes()))
 
 
 def command_for(order: Order, environment: Environment, elsewhere: bool = False) -> str:
@@ -80,11 +76,8 @@ def steps_for(order: Order, environment: Environment, elsewhere: bool = False) -
         steps, order = _conda_part(order, environment)
     if python.installer == "ensurepip" and order != Order():
         steps.append([python.executable, "-m", "ensurepip"])
-    steps += (
-        _with_project_tool(order, python)
-        if python.installer in ("uv-project", "poetry")
-        else _with_pip(order, python)
-    )
+    is_locked = python.installer in ("uv-project", "poetry")
+    steps += (_with_project_tool if is_locked else _with_pip)(order, python)
     return steps
 
 
@@ -124,14 +117,8 @@ def _with_project_tool(order: Order, python: Interpreter) -> Iterator[_Words]:
             yield ["poetry", "source", "add", "--priority", "explicit", name, url]
             yield ["poetry", "add", "--source", name, *special]
         else:
-            yield [
-                "uv",
-                "add",
-                *(["--frozen"] if usual else []),
-                "--index",
-                f"{name}={url}",
-                *special,
-            ]
+            frozen = ["--frozen"] if usual else []
+            yield ["uv", "add", *frozen, "--index", f"{name}={url}", *special]
     if usual:
         yield ["poetry" if poetry else "uv", "add", *usual]
 
@@ -142,27 +129,19 @@ def _conda_part(order: Order, environment: Environment) -> tuple[list[_Words], O
     own = {name for name, package in environment.packages.items() if package.installer == "conda"}
     leaving = own & set(_FAMILY) if "torch" in map(_name, order.install) else set()
 
-    def conda(verb: str, lines: Sequence[str], *options: str) -> list[_Words]:
-        specs = [
-            re.sub(r"^torch(?![\w-])", "pytorch", line) for line in lines if _name(line) in own
-        ]
-        return (
-            [["conda", verb, "-y", *(["-p", prefix] if prefix else []), *options, *specs]]
-            if specs
-            else []
-        )
+    kept, where = own - leaving, ["-p", prefix] if prefix else []
+
+    def conda(verb: str, lines: Sequence[str], names: set[str], *options: str) -> list[_Words]:
+        specs = [re.sub(r"^torch(?![\w-])", "pytorch", s) for s in lines if _name(s) in names]
+        return [["conda", verb, "-y", *where, *options, *specs]] if specs else []
 
     def rest(lines: Sequence[str]) -> tuple[str, ...]:
-        return tuple(line for line in lines if _name(line) not in own - leaving)
+        return tuple(line for line in lines if _name(line) not in kept)
 
     steps = [
-        *conda("remove", [*order.remove, *sorted(leaving)], "--force"),
-        *conda(
-            "install",
-            [line for line in order.reinstall if _name(line) not in leaving],
-            "--force-reinstall",
-        ),
-        *conda("install", [line for line in order.install if _name(line) not in leaving]),
+        *conda("remove", [*order.remove, *sorted(leaving)], own, "--force"),
+        *conda("install", order.reinstall, kept, "--force-reinstall"),
+        *conda("install", order.install, kept),
     ]
     return steps, Order(rest(order.install), rest(order.reinstall), rest(order.remove))
 

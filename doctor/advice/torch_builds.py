@@ -73,11 +73,8 @@ def serving_builds(
     elsewhere: bool = False,
 ) -> Iterator[tuple[Version, Variant]]:
     """The same release, then the last patch of each newer one, and only then older ones."""
-    platform = (
-        builds.LINUX
-        if elsewhere and any(t.virtual for t in targets)
-        else environment.platform.wheel_key
-    )
+    is_virtual = elsewhere and any(target.virtual for target in targets)
+    platform = builds.LINUX if is_virtual else environment.platform.wheel_key
     judged = (targets[0].torch if elsewhere else None) or environment.torch
     current = judged.release if judged else builds.releases()[-1]
     fitting = [
@@ -105,10 +102,9 @@ class _Needs:
     ) -> None:
         build = environment.torch
         has_gpu_code = bool(build and (build.cuda or build.hip))
+        counts_virtual = elsewhere or has_gpu_code
         asked = [
-            t
-            for t in targets
-            if backend_of(t).has_own_build and (elsewhere or has_gpu_code or not t.virtual)
+            t for t in targets if backend_of(t).has_own_build and (counts_virtual or not t.virtual)
         ]
         self._gpus = [target.gpu for target in asked if target.gpu]
         here = not (elsewhere and all(target.virtual for target in targets))
@@ -140,12 +136,8 @@ class _Needs:
         usual = builds.variant(
             release, builds.LINUX
         )  # what most companions and extensions are built for
-        return (
-            bool(usual and usual.name == variant.name),
-            not ahead,
-            variant.verified,
-            Version(toolkit),
-        )
+        is_usual = bool(usual and usual.name == variant.name)
+        return is_usual, not ahead, variant.verified, Version(toolkit)
 
 
 def _runs(variant: Variant, gpu: Gpu) -> bool:

@@ -52,7 +52,20 @@ def resolve_target(
     memory: int | None = None,
 ) -> Target:
     """The device as it is judged on this machine, or as a virtual one."""
-    target = _resolve(device, environment, torch, macos, local)
+    backend, named = device.backend, bool(device.gpus)
+    virtual = not local and backend.is_virtual(device, environment)
+    build = environment.torch if torch is None else _requested_build(torch, environment, named)
+    target = Target(
+        device.name, backend.kind, virtual, build, device.gpus, device.index, backend=backend.name
+    )
+    if virtual and build and not (backend.is_built_in(build) or (torch and torch.local)):
+        unknown = replace(build, installed=False, verified=False)
+        target = replace(target, torch=backend.default_build(build.release) or unknown)
+    target = (
+        backend.as_virtual(target, macos) if virtual else backend.on_machine(target, environment)
+    )
+    if build is not environment.torch:  # a real step would speak for the installed torch alone
+        target = replace(target, present=False)
     if memory is None:
         return replace(target, capacity=_known_capacity(device, target, environment))
     return replace(
@@ -79,29 +92,6 @@ def _known_capacity(device: Device, target: Target, environment: Environment) ->
     listed = gpus.capacity_of(target.gpu.name) if target.gpu else None
     alike = listed and all(gpu.memory_bytes == listed.size for gpu in target.gpus)
     return listed if alike else None
-
-
-def _resolve(
-    device: Device,
-    environment: Environment,
-    torch: Version | None,
-    macos: Version | None,
-    local: bool,
-) -> Target:
-    backend, named = device.backend, bool(device.gpus)
-    virtual = not local and backend.is_virtual(device, environment)
-    build = environment.torch if torch is None else _requested_build(torch, environment, named)
-    target = Target(
-        device.name, backend.kind, virtual, build, device.gpus, device.index, backend=backend.name
-    )
-    if not virtual:
-        target = backend.on_machine(target, environment)
-        # A real step would speak for the installed torch alone.
-        return target if build is environment.torch else replace(target, present=False)
-    if build and not (backend.is_built_in(build) or (torch and torch.local)):
-        unknown = replace(build, installed=False, verified=False)
-        target = replace(target, torch=backend.default_build(build.release) or unknown)
-    return backend.as_virtual(target, macos)
 
 
 def _requested_build(torch: Version, environment: Environment, named_gpu: bool) -> TorchBuild:

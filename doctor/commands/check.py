@@ -33,20 +33,10 @@ def _collect(request: Request, progress: Progress, devices: Sequence[Device]) ->
 
         base = other or here or unopened(request.python, progress)
         other = with_requirements(base, request.requirements)
-    if here:
-        return _with_models(request, progress, devices, here, other)
-    environment = other or examine(request, request.python, devices, progress)
-    collected = machine_alone(request, environment, devices or [best_device(environment)])
-    return replace(collected, rehearse=lambda _: collected.facts)
-
-
-def _with_models(
-    request: Request,
-    progress: Progress,
-    devices: Sequence[Device],
-    here: Environment,
-    other: Environment | None,
-) -> Collected:
+    if here is None:
+        environment = other or examine(request, request.python, devices, progress)
+        collected = machine_alone(request, environment, devices or [best_device(environment)])
+        return replace(collected, rehearse=lambda _: collected.facts)
     from ..collect.rehearsal.model import rehearse
     from .rehearsing import rehearsed
 

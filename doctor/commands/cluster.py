@@ -14,6 +14,7 @@ from ..collect.machine.imports import import_libraries
 from ..collect.machine.probe import probe_torch
 from ..engine.inputs import Facts
 from ..facts import Environment, Report, Section, Skipped
+from ..facts.lines import grouped
 from ..facts.node import Node, hosts_of, named, ranks_of
 from ..facts.wording import listed
 from ..knowledge.backends import Device, best_device
@@ -118,10 +119,9 @@ def _gaps(nodes: Sequence[Node], meeting: Meeting) -> Iterator[Skipped]:
 
 
 def _section(nodes: Sequence[Node]) -> Section:
-    groups: dict[tuple[object, ...], list[Node]] = {}
-    for node in nodes:
-        key = (node.presence, node.all_reduce, *node.traits.items(), *sorted(node.versions.items()))
-        groups.setdefault(key, []).append(node)
+    groups = grouped(
+        nodes, lambda n: (n.presence, n.all_reduce, *n.traits.items(), *sorted(n.versions.items()))
+    )
     data = [
         {
             "ranks": [node.rank for node in group],
@@ -131,9 +131,9 @@ def _section(nodes: Sequence[Node]) -> Section:
             "packages": group[0].versions,
             "all_reduce": group[0].all_reduce and asdict(group[0].all_reduce),
         }
-        for group in groups.values()
+        for group in groups
     ]
-    rows = tuple((ranks_of(group), _described(group)) for group in groups.values())
+    rows = tuple((ranks_of(group), _described(group)) for group in groups)
     return Section("nodes", "nodes", rows, data)
 
 

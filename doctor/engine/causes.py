@@ -33,10 +33,5 @@ def _explains(cause: Finding, symptom: Finding) -> bool:
 def _confirmed(cause: Finding, symptom: Finding) -> Finding:
     error, package = symptom.evidence["error"], symptom.symptom_of[0]
     seen = f"Importing {package} fails: {error}" if error else f"{package} does not import there."
-    return replace(
-        cause,
-        severity=symptom.severity,
-        confidence="observed" if error else "derived",
-        message=f"{cause.message} {seen}",
-        evidence={**cause.evidence, "import_error": error},
-    )
+    cause = replace(cause, severity=symptom.severity, confidence="observed" if error else "derived")
+    return cause.adding(seen, import_error=error)

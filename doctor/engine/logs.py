@@ -3,18 +3,9 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
-from ..facts import (
-    Environment,
-    Finding,
-    Fix,
-    Location,
-    Rule,
-    Section,
-    Skipped,
-    Target,
-    TargetReport,
-)
+from ..facts import Environment, Finding, Fix, Location, Section, Skipped, Target, TargetReport
 from ..facts.lines import grouped, located, used
 from ..facts.log import Complaint, Log
 from ..facts.wording import counted
@@ -115,19 +106,13 @@ def _last_words(errors: list[Reading], others: list[Reading]) -> Reading | None:
 
 def _fault(finding: Finding) -> object:
     """Each rank, worker and retry reports the same one."""
-    return (
-        finding.rule,
-        finding.packages,
-        *(fix.title for fix in finding.fixes[:1]),
-        finding.evidence.get("op"),
-    )
+    first_fix = next((fix.title for fix in finding.fixes), None)
+    return finding.rule, finding.packages, first_fix, finding.evidence.get("op")
 
 
 def _first_cause(chain: list[Reading]) -> Reading:
     """An earlier error that nothing fits was often expected and handled, so it hides none."""
-    known = next((r for r in chain if r.is_sure), None) or next(
-        (r for r in chain if r.causes), None
-    )
+    known = max((r for r in chain if r.causes), key=lambda r: r.is_sure, default=None)
     plain = [r for r in chain if not _AFTERMATH.search(str(r.complaint))]
     if known and (known.is_sure or known in plain or not plain):
         return known
@@ -145,8 +130,7 @@ def _with_warning(error: Reading, warnings: list[Reading]) -> Reading:
         if first.rule in rules or (
             sign.loud and (not error.is_sure or weighing_of(error.causes[0]).yields_to_warnings)
         ):
-            evidence = {**first.evidence, "warning": warning.complaint.quoted}
-            return replace(error, causes=(replace(first, evidence=evidence),))
+            return replace(error, causes=(first.adding(warning=warning.complaint.quoted),))
     return error
 
 
@@ -154,7 +138,11 @@ def _findings(
     reading: Reading, fatal: bool, environment: Environment, target: Target
 ) -> Iterator[Finding]:
     complaint, count = reading.complaint, len(reading.causes)
-    seen = {"error": complaint.quoted, "log_line": complaint.line, "rank": complaint.rank}
+    seen: dict[str, Any] = {
+        "error": complaint.quoted,
+        "log_line": complaint.line,
+        "rank": complaint.rank,
+    }
     for place, cause in enumerate(reading.causes):
         if place and reading.is_sure and not weighing_of(cause).stands_beside_others:
             cause = cause.doubted()
@@ -163,15 +151,14 @@ def _findings(
             cause = replace(cause, message=f"{lead}: {cause.message}")
         if cause.severity == "error" and not fatal:
             cause = replace(cause, severity="warning")
-        cause = replace(cause, evidence={**cause.evidence, **seen, "likelihood": place + 1})
+        cause = cause.adding(**seen, likelihood=place + 1)
         if place:
             yield replace(cause, location=None, related=())
             continue
         if any(other.confidence == "suspected" for other in reading.causes):
             cause = replace(cause, fixes=(*cause.fixes, _deciding(reading, environment, target)))
-        yield replace(
-            _located(cause, complaint),
-            message=f"{cause.message} Line {complaint.line} of the log says: {complaint.quoted}",
+        yield _located(cause, complaint).adding(
+            f"Line {complaint.line} of the log says: {complaint.quoted}"
         )
 
 
@@ -188,7 +175,9 @@ def _deciding(reading: Reading, environment: Environment, target: Target) -> Fix
     by_id = {rule.id: rule for rule in load_rules()[0]}
     rules = [by_id[cause.rule] for cause in reading.causes if cause.rule in by_id]
     title = "To tell the causes apart" if len(reading.causes) > 1 else "To be sure"
-    is_absent = any(_lacks_its_device(rule, environment.platform.system) for rule in rules)
+    system = environment.platform.system
+    kinds = [rule.devices[0] for rule in rules if rule.devices and len(rule.devices) == 1]
+    is_absent = system and any(system not in backend_of(kind).systems for kind in kinds)
     if is_absent or all(rule.wants("trace") for rule in rules):
         backend = best_device(environment).backend if is_absent else backend_of(target)
         # The others are what `run` takes by itself there.
@@ -197,14 +186,8 @@ def _deciding(reading: Reading, environment: Environment, target: Target) -> Fix
         flag = f" --device {device}" if device else ""
         command = f"torchdoctor run{flag} -- python {_script(reading.complaint)}"
         return Fix("command", f"{title}, rehearse the program with its own arguments", command)
-    kinds = (rule.devices[0] for rule in rules if rule.devices and len(rule.devices) == 1)
-    flag = f"--device {kind}" if (kind := next(kinds, None)) else "--deep"
+    flag = f"--device {kinds[0]}" if kinds else "--deep"
     return Fix("command", f"{title}, run this in that environment", f"torchdoctor check {flag}")
-
-
-def _lacks_its_device(rule: Rule, system: str) -> bool:
-    kinds = rule.devices or ()
-    return bool(system and kinds) and all(system not in backend_of(k).systems for k in kinds)
 
 
 def _script(complaint: Complaint) -> str:

@@ -3,19 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ..facts import Report, Section, TargetReport
+from ..facts import Report, Section, TargetReport, Trace
 from ..facts.finding import REHEARSAL, worst_first
+from ..facts.lines import grouped
 
 
 def one_part_for_each_target(report: Report) -> Report:
     """What two of its parts found at one line is said once."""
-    groups: dict[str, list[TargetReport]] = {}
-    for part in report.targets:
-        groups.setdefault(part.target.name, []).append(part)
-    rehearsed = [part for part in report.targets if part.trace]
-    several = len(rehearsed) > len({part.target.name for part in rehearsed})
+    groups = grouped(report.targets, lambda part: part.target.name)
+    rehearsed = [(part.target.name, part.trace) for part in report.targets if part.trace]
+    several = len(rehearsed) > len(dict(rehearsed))
     sections = (*report.sections, *([_models(rehearsed)] if several else []))
-    return replace(report, targets=tuple(map(_merged, groups.values())), sections=sections)
+    return replace(report, targets=tuple(map(_merged, groups)), sections=sections)
 
 
 def _merged(parts: Sequence[TargetReport]) -> TargetReport:
@@ -45,20 +44,10 @@ def _merged(parts: Sequence[TargetReport]) -> TargetReport:
     )
 
 
-def _models(parts: Sequence[TargetReport]) -> Section:
+def _models(traces: Sequence[tuple[str, Trace]]) -> Section:
     data = [
-        {
-            "model": part.trace.model,
-            "target": part.target.name,
-            "phases": part.trace.phases,
-            "peak_memory_bytes": part.trace.peak_memory_bytes,
-        }
-        for part in parts
-        if part.trace
+        dict(model=t.model, target=name, phases=t.phases, peak_memory_bytes=t.peak_memory_bytes)
+        for name, t in traces
     ]
-    rows = [
-        (part.target.name, f"{part.trace.model or 'not built'}: {', '.join(part.trace.phases)}")
-        for part in parts
-        if part.trace
-    ]
-    return Section("models", "models", tuple(rows), data)
+    rows = tuple((name, f"{t.model or 'not built'}: {', '.join(t.phases)}") for name, t in traces)
+    return Section("models", "models", rows, data)

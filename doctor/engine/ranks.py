@@ -24,12 +24,10 @@ def with_ranks(
             if not (skip.rule in judged_here or skip.cause == "no-model" or skip in whole.skipped):
                 skips.setdefault(skip, []).append(nodes[rank])
     findings = [
-        replace(
-            found,
-            message=f"On {named(where)}: {found.message}",
-            evidence={**found.evidence, "ranks": [node.rank for node in where]},
+        replace(found, message=f"On {named(on)}: {found.message}").adding(
+            ranks=[n.rank for n in on]
         )
-        for found, where in alike.values()
+        for found, on in alike.values()
     ]
     skipped = [
         replace(skip, reason=f"On {named(where)}: {skip.reason}") if len(where) < len(own) else skip

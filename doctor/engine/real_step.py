@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 
-from ..facts import Environment, Failure, Finding, Location, Skipped, TargetReport, Trace
+from ..facts import Environment, Failure, Finding, Skipped, TargetReport, Trace
 from ..facts.finding import REHEARSAL, worst_first
+from ..facts.lines import located, used
 from .gaps import explain_stop
 
 
@@ -46,18 +47,10 @@ def _with_failure(part: TargetReport, failure: Failure, environment: Environment
             return part
         gap = Skipped(REHEARSAL, f"On {part.target.device}: {explain_stop(failure)}", True)
         return replace(part, skipped=(*part.skipped, gap))
-    frame = failure.site.blamed
-    found = known or replace(
-        cause,
-        message=f"{cause.message} A real step on {part.target.device} failed with {failure}",
-        location=cause.location or (Location(frame.file, frame.line) if frame else None),
-    )
-    seen = replace(
-        found,
-        severity="error",
-        confidence="observed",
-        evidence={**found.evidence, "real_device_error": str(failure)},
-        fixes=found.fixes or cause.fixes,
-    )
+    found = known or cause.adding(f"A real step on {part.target.device} failed with {failure}")
+    if not (known or found.location):
+        found = located(found, used(failure.site, "raised here"))
+    seen = replace(found, severity="error", confidence="observed", fixes=found.fixes or cause.fixes)
+    seen = seen.adding(real_device_error=str(failure))
     kept = [seen if finding is known else finding for finding in part.findings]
     return replace(part, findings=worst_first(kept if known else [*kept, seen]))

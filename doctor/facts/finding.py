@@ -79,6 +79,11 @@ class Finding:
         if self.severity == "error" and (self.confidence == "suspected" or not self.fixes):
             raise ValueError(f"an error of {self.rule} needs a fix, and must not be a guess")
 
+    def adding(self, sentence: str | None = None, **evidence: Any) -> "Finding":
+        """With one more sentence, or more evidence."""
+        message = f"{self.message} {sentence}" if sentence else self.message
+        return replace(self, message=message, evidence={**self.evidence, **evidence})
+
     def doubted(self, message: str | None = None) -> "Finding":
         """As a guess, which is never an error."""
         severity = "warning" if self.severity == "error" else self.severity

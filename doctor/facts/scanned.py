@@ -21,12 +21,10 @@ class Scanned(NamedTuple):
 
     def saw(self, kind: Kind) -> list[Sighting]:
         """Those that the target reaches, each with its doubt."""
+        reached = [seen for seen in self.whole.saw(kind) if seen.reach.plausible & self.machine]
         return [
-            seen
-            if seen.doubt or seen.reach.sure & self.machine
-            else replace(seen, doubt=_BEHIND_A_TEST)
-            for seen in self.whole.saw(kind)
-            if seen.reach.plausible & self.machine
+            s if s.reach.sure & self.machine else replace(s, doubt=s.doubt or _BEHIND_A_TEST)
+            for s in reached
         ]
 
     def calls(self, name: str) -> list[Sighting]:
@@ -51,21 +49,15 @@ class Scanned(NamedTuple):
             finding = self._placed(build(first) if callable(build) else build, group, note)
             if finding.confidence == "observed":  # nothing was run
                 finding = replace(finding, confidence="derived")
-            yield finding.doubted(f"{finding.message} {first.doubt}") if first.doubt else finding
+            yield finding.adding(first.doubt).doubted() if first.doubt else finding
 
     def _placed(self, finding: Finding, group: list[Sighting], note: str) -> Finding:
         source, line = self.whole, group[0].origin
-        others = list(dict.fromkeys(seen.line for seen in group if seen.line != line))
-        cell = source.cells[line - 1] if source.cells else None
-        return replace(
-            finding,
-            location=Location(source.file, source.file_line(line), source.lines[line]),
-            related=tuple(
-                Related(source.file, source.file_line(other), note, "used")
-                for other in others[:MOST_RELATED]
-            ),
-            evidence={
-                **finding.evidence,
-                **({"cell": cell.cell, "cell_line": cell.line} if cell else {}),
-            },
-        )
+        others = dict.fromkeys(source.file_line(s.line) for s in group if s.line != line)
+        related = tuple(Related(source.file, other, note, "used") for other in others)
+        if source.cells:
+            finding = finding.adding(
+                cell=source.cells[line - 1].cell, cell_line=source.cells[line - 1].line
+            )
+        location = Location(source.file, source.file_line(line), source.lines[line])
+        return replace(finding, location=location, related=related[:MOST_RELATED])

@@ -6,10 +6,16 @@ from functools import cache
 
 from packaging.markers import Marker, UndefinedComparison, UndefinedEnvironmentName
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import Specifier
 from packaging.utils import canonicalize_name
-from packaging.version import InvalidVersion
+from packaging.version import InvalidVersion, Version
 
 _EXTRA = re.compile(r";.*\bextra\s*==")
+
+
+def bound_of(clause: Specifier) -> Version:
+    """The version that it names, without a wildcard."""
+    return Version(clause.version.removesuffix(".*"))
 
 
 def pins_of(lines: Iterable[str], markers: Mapping[str, str]) -> Iterator[Requirement]:

@@ -13,6 +13,7 @@ from ..knowledge import builds, companions, nvidia_wheels
 from ..knowledge import packages as index
 from ..knowledge.builds import Variant
 from ..knowledge.packages import Release
+from ..knowledge.pins import bound_of
 
 _TORCHS_WEIGHT = 5  # it is gigabytes, and everything compiled hangs on it
 _FAR = 60  # releases away, at which a move counts as much as a second package
@@ -198,6 +199,6 @@ def _nearest(releases: list[Release], old: Package | None) -> Release:
 def version_within(allowed: SpecifierSet, above: Iterable[Version] = ()) -> Version | None:
     """A stand-in for a range that the table cannot speak for: it lacks the package, or lags."""
     newest = max(above, default=Version("0"))
-    bounds = [Version(clause.version.removesuffix(".*")) for clause in allowed]
+    bounds = list(map(bound_of, allowed))
     nearby = [*bounds, *(Version(f"{bound.base_version}.1") for bound in bounds), Version("0.0.1")]
     return next((v for v in nearby if v > newest and allowed.contains(v, prereleases=True)), None)

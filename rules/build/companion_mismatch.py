@@ -60,11 +60,7 @@ def _other_release(
     package: Package, pin: SpecifierSet | None, build: TorchBuild
 ) -> tuple[Severity, str] | None:
     bounds = [TorchBuild(clause.version) for clause in pin or ()]
-    if (
-        pin is None
-        or pin.contains(build.release)
-        or any(bound.release == build.release for bound in bounds)
-    ):
+    if pin is None or build.release in pin or build.release in (b.release for b in bounds):
         return None
     message = (
         f"{package.name} {package.version} is built for torch{pin}, and torch is {build.version}."
@@ -83,11 +79,8 @@ def _other_cuda(
         return None
     if not own:
         needed = build.cuda and backend_of(target).has_own_build and package.name == "torchvision"
-        return (
-            ("warning", f"{subject} without CUDA, so its ops, such as nms, fail on the GPU.")
-            if needed
-            else None
-        )
+        message = f"{subject} without CUDA, so its ops, such as nms, fail on the GPU."
+        return ("warning", message) if needed else None
     if build.cuda and companions.same_cuda(package, own[0], build.cuda):
         return None
     torchs = f"for CUDA {build.cuda}" if build.cuda else "without it"

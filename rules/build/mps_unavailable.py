@@ -42,13 +42,8 @@ def _check(environment: Environment, target: Target) -> Iterator[Finding | Skipp
 
 def _cause(environment: Environment, target: Target, build: TorchBuild) -> Finding | None:
     probe, needed = environment.probe, mps_limits.minimum_macos(build.minor)
-    refused = bool(
-        not target.virtual
-        and build.installed
-        and probe
-        and probe.mps_available is False
-        and not probe.failure
-    )
+    said_no = probe and probe.mps_available is False and not probe.failure
+    refused = said_no and build.installed and not target.virtual
     if build.release < FIRST_WITH_MPS:
         fix = mps_release_fix(environment, target, mps_ops.versions()[0], "has MPS")
         return fault(ID, f"torch {build.version} predates MPS.", fix)

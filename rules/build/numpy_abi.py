@@ -18,11 +18,8 @@ def _check(
     foreseen = [] if works else list(pair_findings(ID, environment, target, trace))
     if works is False and numpy and numpy.version.major >= 2:
         message = f"torch cannot convert to or from NumPy {numpy.version}: it is built for NumPy 1."
-        fixes = (
-            foreseen[0].fixes
-            if foreseen
-            else (install_fix("Use NumPy 1", environment, ["numpy<2"]),)
-        )
+        back = install_fix("Use NumPy 1", environment, ["numpy<2"])
+        fixes = foreseen[0].fixes if foreseen else (back,)
         yield Finding(ID, "error", "observed", message, fixes=fixes, packages=("torch", "numpy"))
     else:
         yield from foreseen

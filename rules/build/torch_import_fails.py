@@ -27,14 +27,8 @@ def _check(environment: Environment, target: Target) -> Iterator[Finding | Skipp
 
 def reinstall_fixes(environment: Environment, build: TorchBuild, error: str) -> Iterator[Fix]:
     """`error` is empty where a pasted text does not give it."""
-    toolkit = environment.system_cuda
-    if (
-        not error
-        and toolkit
-        and build.cuda
-        and Version(toolkit).major == Version(build.cuda).major
-        and Version(toolkit) < Version(build.cuda)
-    ):
+    toolkit, own = (Version(text or "0") for text in (environment.system_cuda, build.cuda))
+    if not error and toolkit.major == own.major and toolkit < own:
         title = (
             f"If the system's CUDA {toolkit} is on LD_LIBRARY_PATH, it shadows torch's "
             f"{build.cuda}. Clear it"

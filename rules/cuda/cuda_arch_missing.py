@@ -6,6 +6,7 @@ from torchdoctor.advice.torch_builds import cuda_build_fix
 from torchdoctor.facts import Environment, Finding, Fix, Gpu, Rule, Skipped, Target, TorchBuild
 from torchdoctor.facts.rule import Weighing
 from torchdoctor.knowledge import arches
+from torchdoctor.rules.shared.findings import derived, error
 from torchdoctor.rules.shared.gpu_faults import ArchFault, arch_fault, kernel_problem_of_the_arch
 
 ID = "cuda-arch-missing"
@@ -34,21 +35,10 @@ def _check(environment: Environment, target: Target) -> Iterator[Finding | Skipp
     elif fault:
         arch = gpu.gfx or (gpu.capability and arches.arch_name(gpu.capability))
         seen = problem or (build.installed and build.arches and not build.catalogued)
-        yield Finding(
-            ID,
-            fault.severity,
-            "observed" if seen else "derived",
-            fault.message,
-            evidence={
-                "gpu": gpu.name,
-                "arch": arch,
-                "compiled_for": list(build.arches or ()),
-                "cuda": build.cuda,
-            },
-            fixes=(*borrowed_kernels(build, gpu), cuda_build_fix(environment, target)),
-            raises=True,
-            packages=("torch",),
-        )
+        fixes = *borrowed_kernels(build, gpu), cuda_build_fix(environment, target)
+        finding = (error if seen else derived)(ID, fault.message, *fixes, gpu=gpu.name, arch=arch)
+        finding = finding.adding(compiled_for=list(build.arches or ()), cuda=build.cuda)
+        yield replace(finding, severity=fault.severity, packages=("torch",))
 
 
 def _as_overridden(gpu: Gpu, environment: Environment) -> Gpu:

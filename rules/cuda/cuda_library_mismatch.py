@@ -4,6 +4,7 @@ from dataclasses import replace
 from torchdoctor.facts import Environment, Finding, Fix, Rule, Skipped, Target, Trace
 from torchdoctor.facts.rule import Weighing
 from torchdoctor.rules.shared.cupy_onnx import neighbour_findings
+from torchdoctor.rules.shared.findings import fault
 from torchdoctor.rules.shared.gpu_faults import kernel_problem_of_a_library
 from torchdoctor.rules.shared.imports import import_findings
 from torchdoctor.rules.shared.nvidia_wheels import ID, nvidia_findings
@@ -22,13 +23,9 @@ def _check(
         return
     findings = list(nvidia_findings(environment, target))
     if problem := kernel_problem_of_a_library(environment, target):
-        cause = (
-            findings.pop(0)
-            if findings
-            else Finding(ID, "note", "observed", "", fixes=(OWN_WHEELS,))
-        )
-        message = f"{cause.message} A small kernel on {target.device} fails: {problem}".strip()
-        yield replace(cause, severity="error", confidence="observed", message=message)
+        said = f"A small kernel on {target.device} fails: {problem}"
+        cause = findings.pop(0).adding(said) if findings else fault(ID, said, OWN_WHEELS)
+        yield replace(cause, severity="error", confidence="observed")
     yield from findings
     for finding in neighbour_findings(environment, target):
         yield unless_unused(finding, environment, trace, finding.packages[0])

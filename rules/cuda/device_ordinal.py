@@ -5,13 +5,8 @@ from torchdoctor.facts import Environment, Finding, Rule, Skipped, Target, Trace
 from torchdoctor.facts.lines import grouped, made, used
 from torchdoctor.facts.rule import Weighing
 from torchdoctor.facts.scanned import Scanned
+from torchdoctor.rules.shared import gpu_faults
 from torchdoctor.rules.shared.findings import error, fault, line_of, raised
-from torchdoctor.rules.shared.gpu_faults import (
-    is_ordinal,
-    is_too_old,
-    kernel_problem_of_a_library,
-    kernel_problem_of_the_arch,
-)
 
 ID = "device-ordinal"
 TEST_THE_COUNT = f"{FOLLOW_AN_INPUT}, or test torch.cuda.device_count()"
@@ -27,21 +22,21 @@ def _check(
 ) -> Iterator[Finding | Skipped]:
     if not target.virtual:
         yield from _absent_gpu(environment, target)
-    requests = [r for r in (trace.device_requests if trace else ()) if is_ordinal(r.device, target)]
+    requests = [
+        r
+        for r in (trace.device_requests if trace else ())
+        if gpu_faults.is_ordinal(r.device, target)
+    ]
     for request, *_ in grouped(requests, lambda request: line_of(request.made or request.site)):
-        yield raised(
-            _beyond(request.device, target),
-            "RuntimeError",
-            made(request.made, "named here"),
-            used(request.site),
-        )
+        steps = made(request.made, "named here"), used(request.site)
+        yield raised(_beyond(request.device, target), "RuntimeError", *steps)
 
 
 def _check_source(target: Target, source: Scanned) -> Iterator[Finding | Skipped]:
     if not target.gpus:
         yield Skipped(ID, "No GPU is here to count. Name them, as in --device 2xa100.")
         return
-    own = (found for found in source.saw("device") if is_ordinal(found.subject, target))
+    own = (found for found in source.saw("device") if gpu_faults.is_ordinal(found.subject, target))
     beyond = (s for s in own if int(s.subject.partition(":")[2] or 0) >= len(target.gpus))
     yield from source.findings(beyond, lambda found: _beyond(found.subject, target))
 
@@ -54,7 +49,7 @@ def _beyond(device: str, target: Target) -> Finding:
 
 def _absent_gpu(environment: Environment, target: Target) -> Iterator[Finding | Skipped]:
     build, probe = target.torch, environment.probe
-    if build is None or not (build.cuda or build.hip) or is_too_old(environment, target):
+    if build is None or not (build.cuda or build.hip) or gpu_faults.is_too_old(environment, target):
         yield Skipped(ID, "torch cannot look for GPUs here.", applies=False)
         return
     if target.gpu and target.gpu.gfx and build.cuda:
@@ -93,8 +88,8 @@ def _absent_gpu(environment: Environment, target: Target) -> Iterator[Finding | 
 def _unusable_gpu(environment: Environment, target: Target) -> Iterator[Finding]:
     problem = environment.probe.kernels.get(target.index) if environment.probe else None
     if problem and not (
-        kernel_problem_of_the_arch(environment, target)
-        or kernel_problem_of_a_library(environment, target)
+        gpu_faults.kernel_problem_of_the_arch(environment, target)
+        or gpu_faults.kernel_problem_of_a_library(environment, target)
     ):
         message = f"{target.device} is there, but a small kernel fails on it: {problem}"
         yield fault(ID, message, SEE_HOLDER, error=problem)

@@ -38,11 +38,8 @@ def _check(
     if build is None or is_another_torch(environment, target):
         yield Skipped(ID, "Another torch would bring its own extensions.", applies=False)
         return
-    found = [
-        f
-        for p in environment.packages.values()
-        for f in _other_torch(p, build, environment, target)
-    ]
+    installed = environment.packages.values()
+    found = [f for each in installed for f in _other_torch(each, build, environment, target)]
     if target.kind == "cuda":
         found += (*_triton(build, environment), *_bitsandbytes(build, environment))
     for finding in found:
@@ -55,6 +52,11 @@ def _check(
     )
 
 
+def _misfit(package: Package, build: TorchBuild, message: str, *fixes: Fix) -> Finding:
+    versions = {package.name: package.version, "torch": build.version}
+    return misfit(ID, "warning", message, versions, *fixes)
+
+
 def _other_torch(
     package: Package, build: TorchBuild, environment: Environment, target: Target
 ) -> Iterator[Finding]:
@@ -64,18 +66,14 @@ def _other_torch(
     if pin is None:
         return
     own = package.cuda[0] if package.cuda else None
+    cuda = build.cuda if target.kind == "cuda" else None
     same_minor = any(TorchBuild(clause.version).minor == build.minor for clause in pin)
     if not pin.contains(build.release):
         message = (
             f"{package.name} {package.version} is compiled for torch{pin}, and torch is "
             f"{build.version}."
         )
-    elif (
-        own
-        and build.cuda
-        and own.split(".")[0] != build.cuda.split(".")[0]
-        and target.kind == "cuda"
-    ):
+    elif own and cuda and own.split(".")[0] != cuda.split(".")[0]:
         message = (
             f"{package.name} {package.version} is compiled for CUDA {own}, and torch for "
             f"{build.cuda}."
@@ -86,13 +84,8 @@ def _other_torch(
     # xformers imports all the same, and fails only when its kernels are called.
     if package.name == "xformers" or not environment.imports_cleanly(package.name):
         fixes = _rebuilt(package, pin, build, environment)
-        finding = misfit(
-            ID,
-            "error" if certain else "warning",
-            message,
-            {package.name: package.version, "torch": build.version},
-            *fixes,
-        )
+        finding = _misfit(package, build, message, *fixes)
+        finding = replace(finding, severity="error") if certain else finding
         yield replace(finding, import_error="undefined symbol|DLL load|libcu")
 
 
@@ -106,11 +99,8 @@ def _rebuilt(
         yield install_fix(
             "Install the release for this torch", environment, [f"xformers=={fitting[0].version}"]
         )
-    yield Fix(
-        "advice",
-        f"Install a build of {package.name} for torch {build.minor}+{build.variant}, or "
-        "compile it here",
-    )
+    wanted = f"{package.name} for torch {build.minor}+{build.variant}"
+    yield Fix("advice", f"Install a build of {wanted}, or compile it here")
     if package.name == "xformers" and not pin.contains(build.release):
         yield install_fix("Install the torch that it is for", environment, [f"torch{pin}"])
 
@@ -131,9 +121,7 @@ def _triton(build: TorchBuild, environment: Environment) -> Iterator[Finding]:
             fix = install_fix(
                 f"Install {package.name} {series}", environment, [f"{package.name}{allowed}"]
             )
-            yield misfit(
-                ID, "warning", message, {package.name: package.version, "torch": build.version}, fix
-            )
+            yield _misfit(package, build, message, fix)
 
 
 def _bitsandbytes(build: TorchBuild, environment: Environment) -> Iterator[Finding]:
@@ -158,12 +146,8 @@ def _bitsandbytes(build: TorchBuild, environment: Environment) -> Iterator[Findi
             fix = install_fix(
                 "Install a release that has one", environment, [f"bitsandbytes>={fitting[0]}"]
             )
-        yield replace(
-            misfit(
-                ID, "warning", message, {package.name: package.version, "torch": build.version}, fix
-            ),
-            import_error="CUDA Setup|libbitsandbytes",
-        )
+        finding = _misfit(package, build, message, fix)
+        yield replace(finding, import_error="CUDA Setup|libbitsandbytes")
 
 
 def _has_binary(version: Version, binaries: tuple[str, ...], cuda: str) -> bool:

@@ -20,11 +20,8 @@ def _check(environment: Environment, target: Target, trace: Trace) -> Iterator[F
             "Leave the sigmoid out, and use BCEWithLogitsLoss",
             "Compute this loss outside the autocast block, in float32",
         )
-        yield located(
-            finding,
-            used(incident.site, "called here"),
-            made(incident.made, "the loss is made here"),
-        )
+        steps = used(incident.site, "called here"), made(incident.made, "the loss is made here")
+        yield located(finding, *steps)
     yield from limits.outside_tables(ID, target)
     uses = [use for use in trace.autocasts if use.device_type == target.kind]
     bfloat16 = [use for use in uses if use.enabled and use.dtype == "bfloat16"]
@@ -32,7 +29,9 @@ def _check(environment: Environment, target: Target, trace: Trace) -> Iterator[F
         hits = bfloat16 if limit.condition == "autocast_bfloat16" else uses
         for use, *_ in grouped(hits, lambda use: line_of(use.site)):
             message = f"{limit.message}, in torch {target.torch and target.torch.release}."
-            finding = limits.limit_finding(limit, message, environment, target, dtype=use.dtype)
+            finding = limits.limit_finding(limit, message, environment, target).adding(
+                dtype=use.dtype
+            )
             yield raised(finding, "RuntimeError", used(use.site, "entered here"))
 
 

@@ -6,14 +6,10 @@ from torchdoctor.facts import DtypeUse, Environment, Finding, Rule, Site, Skippe
 from torchdoctor.facts.lines import grouped, made, moved
 from torchdoctor.facts.scanned import Scanned
 from torchdoctor.facts.source import Sighting
+from torchdoctor.facts.wording import listed
 from torchdoctor.knowledge.mps_limits import Limit
-from torchdoctor.rules.shared import limits
+from torchdoctor.rules.shared import kernels, limits
 from torchdoctor.rules.shared.findings import line_of, raised
-from torchdoctor.rules.shared.kernels import (
-    bfloat16_autocast,
-    missing_dtypes,
-    scaled_half_gradients,
-)
 from torchdoctor.rules.shared.pairs import matching_pairs, pair_fixes
 
 ID = "dtype-unsupported"
@@ -21,9 +17,9 @@ _MOST_NAMES = 4
 
 
 def _check(environment: Environment, target: Target, trace: Trace) -> Iterator[Finding | Skipped]:
-    yield from scaled_half_gradients(ID, trace)
-    yield from bfloat16_autocast(ID, target, trace)
-    yield from missing_dtypes(ID, environment, target, trace)
+    yield from kernels.scaled_half_gradients(ID, trace)
+    yield from kernels.bfloat16_autocast(ID, target, trace)
+    yield from kernels.missing_dtypes(ID, environment, target, trace)
     yield from limits.outside_tables(ID, target)
     for limit in limits.in_force(ID, target):
         uses = [use for use in trace.dtypes if use.dtype in limit.dtypes]
@@ -61,23 +57,13 @@ def _finding(
     origin = (
         " NumPy makes float64 by default." if first.from_numpy and first.dtype == "float64" else ""
     )
-    finding = limits.limit_finding(
-        limit,
-        f"{_subject(group, names)} {first.dtype}. {limit.message}.{origin}",
-        environment,
-        target,
-        _advice(first, limit),
-        tensor=names[0] if names else None,
-        tensors=names,
-        dtype=first.dtype,
-    )
+    message = f"{_subject(group, names)} {first.dtype}. {limit.message}.{origin}"
+    finding = limits.limit_finding(limit, message, environment, target, _advice(first, limit))
+    finding = finding.adding(tensor=names[0] if names else None, tensors=names, dtype=first.dtype)
     finding = _with_maker(finding, first, environment, target)
     steps = [made(first.made, f"made {first.dtype} here")]
-    steps += [
-        made(use.holder.site, f"held as '{use.holder.name}' here")
-        for use in group[:1]
-        if use.holder
-    ]
+    if first.holder:
+        steps.append(made(first.holder.site, f"held as '{first.holder.name}' here"))
     steps += [moved(use.site, f"reaches {target.kind} here") for use in group]
     return raised(finding, "TypeError RuntimeError", *steps)
 
@@ -89,11 +75,7 @@ def _with_maker(
     maker = use.made.innermost.package if use.made.innermost else None
     if maker is None:
         return finding
-    finding = replace(
-        finding,
-        message=f"{finding.message} It was made by {maker}.",
-        evidence={**finding.evidence, "made_by": maker},
-    )
+    finding = finding.adding(f"It was made by {maker}.", made_by=maker)
     for pair in matching_pairs(environment, target):
         package = environment.packages.get(pair.package)
         if package and maker in package.modules and use.dtype in pair.symptom:
@@ -109,10 +91,8 @@ def _subject(group: list[DtypeUse], names: list[str]) -> str:
     kinds, owners = {holder.kind for holder in holders}, {holder.owner for holder in holders}
     kind = kinds.pop().capitalize() if len(kinds) == 1 else "Tensor"
     owner = f" of {holders[0].owner}" if len(owners) == 1 and holders[0].owner else ""
-    listed = ", ".join(map(repr, names[:_MOST_NAMES])) + (
-        " and more" if names[_MOST_NAMES:] else ""
-    )
-    return f"{kind} {listed}{owner} is" if len(names) == 1 else f"{kind}s {listed}{owner} are"
+    quoted = listed(list(map(repr, names)), _MOST_NAMES)
+    return f"{kind} {quoted}{owner} is" if len(names) == 1 else f"{kind}s {quoted}{owner} are"
 
 
 def _advice(use: DtypeUse, limit: Limit) -> str:

@@ -42,17 +42,11 @@ def _finding(
     shapes = ["x".join(map(str, t.shape)) for t in (*op.tensors[:1], op.output) if t]
     seen = f" Here {shapes[0]} becomes {shapes[-1]}." if limit.sized else ""
     guessed = limit.sized and trace.sizes_guessed
+    doubt = "The input's size was guessed: pass the real one with --input." if guessed else None
     finding = limits.limit_finding(
-        limit,
-        f"{limit.message}.{seen}",
-        environment,
-        target,
-        doubt="The input's size was guessed: pass the real one with --input." if guessed else None,
-        op=f"aten::{op.name}",
-        call=op.call,
-        shapes=shapes,
-        phase=op.phase,
+        limit, f"{limit.message}.{seen}", environment, target, doubt=doubt
     )
+    finding = finding.adding(op=f"aten::{op.name}", call=op.call, shapes=shapes, phase=op.phase)
     if finding.raises:
         return raised(finding, "RuntimeError NotImplementedError", *steps_of(op))
     return located(finding, *steps_of(op))

@@ -11,14 +11,9 @@ from torchdoctor.facts.lines import grouped, located, used
 from torchdoctor.facts.scanned import Scanned
 from torchdoctor.knowledge import mps_calls, mps_ops
 from torchdoctor.knowledge.torch_sources import FALLBACK, MISSING, SPARSE
-from torchdoctor.rules.shared.findings import error, line_of, raised
+from torchdoctor.rules.shared import limits
+from torchdoctor.rules.shared.findings import derived, line_of, raised
 from torchdoctor.rules.shared.kernels import refused_fused_optimizers
-from torchdoctor.rules.shared.limits import (
-    is_rehearsed_release,
-    judged_build,
-    outside_tables,
-    unscanned,
-)
 from torchdoctor.rules.shared.on_mps import has_op_table, status_on_mps, steps_of
 
 ID = "op-unsupported"
@@ -31,10 +26,10 @@ def _check(environment: Environment, target: Target, trace: Trace) -> Iterator[F
     yield from fused
     if not has_op_table(target):
         return
-    if skipped := outside_tables(ID, target):
+    if skipped := limits.outside_tables(ID, target):
         yield from skipped
         return
-    build = judged_build(target)
+    build = limits.judged_build(target)
     ops = [op for op in trace.ops if not op.is_call and _target_would_call(op, target, trace)]
     ops = [op for op in ops if not (fused and op.base.startswith("_fused_"))]
     for status in (MISSING, FALLBACK):
@@ -56,10 +51,10 @@ def _check(environment: Environment, target: Target, trace: Trace) -> Iterator[F
 def _check_source(
     environment: Environment, target: Target, source: Scanned
 ) -> Iterator[Finding | Skipped]:
-    if skipped := unscanned(ID, target):
+    if skipped := limits.unscanned(ID, target):
         yield from skipped
         return
-    build, newest = judged_build(target), mps_ops.versions()[-1]
+    build, newest = limits.judged_build(target), mps_ops.versions()[-1]
     is_set = environment.variables.get("PYTORCH_ENABLE_MPS_FALLBACK") == "1"
     for call, op in _missing_calls(target).items() if source.saw("call") else ():
         if not (hits := source.calls(call)):
@@ -71,7 +66,7 @@ def _check_source(
             finding = replace(falls_back(call, target), evidence=finding.evidence)
         elif build.minor > newest and build.mps_ops is None:
             doubt = f"That held up to torch {newest}, the newest in the tables."
-            finding = finding.doubted(f"{finding.message} {doubt}")
+            finding = finding.adding(doubt).doubted()
         yield from source.findings(hits, finding, "called here")
 
 
@@ -85,17 +80,11 @@ def no_kernel(
     can_fall_back: bool = True,
 ) -> Finding:
     """`call` needs `op`, which MPS has from the release `first` on, if at all."""
-    return error(
-        ID,
-        f"MPS has no kernel for {op or 'an op'} in {_release(target)}.{detail}",
-        mps_release_fix(environment, target, first, "has the kernel") if first else None,
-        MPS_FALLBACK if can_fall_back else None,
-        f"Run {call} on CPU tensors, and move the result back",
-        confidence="derived",
-        op=op,
-        call=call,
-        torch=target.torch and target.torch.version,
-    )
+    message = f"MPS has no kernel for {op or 'an op'} in {_release(target)}.{detail}"
+    upgrade = mps_release_fix(environment, target, first, "has the kernel") if first else None
+    advice = f"Run {call} on CPU tensors, and move the result back"
+    finding = derived(ID, message, upgrade, MPS_FALLBACK if can_fall_back else None, advice)
+    return finding.adding(op=op, call=call, torch=target.torch and target.torch.version)
 
 
 def falls_back(what: str, target: Target) -> Finding:
@@ -111,9 +100,7 @@ def no_second_derivative(environment: Environment, target: Target) -> Finding:
         f"MPS has no second derivative of Linear (aten::linear_backward) before torch {first}."
     )
     fix = mps_release_fix(environment, target, first, "has it")
-    return error(
-        ID, message, fix, confidence="derived", op="aten::linear_backward", phase="backward"
-    )
+    return derived(ID, message, fix, op="aten::linear_backward", phase="backward")
 
 
 def _release(target: Target) -> str:
@@ -121,8 +108,8 @@ def _release(target: Target) -> str:
 
 
 def _missing_calls(target: Target) -> dict[str, str | None]:
-    is_tabled = has_op_table(target) and not outside_tables(ID, target)
-    return mps_calls.missing_calls(judged_build(target)) if is_tabled else {}
+    is_tabled = has_op_table(target) and not limits.outside_tables(ID, target)
+    return mps_calls.missing_calls(limits.judged_build(target)) if is_tabled else {}
 
 
 def _cause(op: OpUse) -> Hashable:
@@ -132,7 +119,7 @@ def _cause(op: OpUse) -> Hashable:
 
 def _target_would_call(op: OpUse, target: Target, trace: Trace) -> bool:
     """Another release's optimizer and gradient clipping choose their ops for themselves."""
-    if is_rehearsed_release(target, trace) or op.base.startswith("_fused_"):
+    if limits.is_rehearsed_release(target, trace) or op.base.startswith("_fused_"):
         return True
     if op.base.startswith("_foreach_"):
         return any(other.is_call and other.name == op.call for other in trace.ops)
@@ -145,18 +132,14 @@ def _missing(group: list[OpUse], environment: Environment, target: Target, trace
         detail = f" The backward pass of {first.call} needs it."
     elif first.call.strip("_") not in first.name:
         detail = f" {first.call} calls it."
-    prefix, minor = SPARSE if first.is_sparse else "", judged_build(target).minor
+    prefix, minor = SPARSE if first.is_sparse else "", limits.judged_build(target).minor
     arrivals = [mps_ops.first_native(prefix + op.name, minor) for op in group]
     newest = max(filter(None, arrivals)) if all(arrivals) else None
     finding = no_kernel(
         environment, target, _names(group), first.call, newest, detail, not first.is_sparse
     )
-    evidence = {
-        "op": _names([first]),
-        "phase": first.phase,
-        "rehearsed_with": None if is_rehearsed_release(target, trace) else trace.torch,
-    }
-    finding = replace(finding, evidence={**finding.evidence, **evidence})
+    other = None if limits.is_rehearsed_release(target, trace) else trace.torch
+    finding = finding.adding(op=_names([first]), phase=first.phase, rehearsed_with=other)
     if first.phase != "backward":
         return raised(finding, "NotImplementedError RuntimeError", *steps_of(first))
     return located(finding, *steps_of(first))
@@ -168,7 +151,7 @@ def _names(group: list[OpUse]) -> str:
 
 def _newer_functions(environment: Environment, target: Target, trace: Trace) -> Iterator[Finding]:
     """The user's code may test the version first, which a rehearsal on another one cannot show."""
-    build = judged_build(target)
+    build = limits.judged_build(target)
     calls = [op for op in trace.ops if op.is_call and op.site and op.site.frames[0].user]
     for op, *_ in grouped(calls, lambda op: (op.name, line_of(op.site))):
         first = mps_ops.first_release_with(op.name)

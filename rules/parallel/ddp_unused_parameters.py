@@ -20,11 +20,8 @@ def _check(trace: Trace) -> Iterator[Finding]:
             "Remove what is not used, or freeze it with requires_grad_(False) before wrapping",
             "Pass find_unused_parameters=True, which costs some time at every step",
         )
-        yield located(
-            finding,
-            made(incident.made, "the unused layer is made here"),
-            made(incident.site, "wrapped here"),
-        )
+        layer = made(incident.made, "the unused layer is made here")
+        yield located(finding, layer, made(incident.site, "wrapped here"))
 
 
 RULE = Rule(

@@ -19,11 +19,8 @@ def _check(trace: Trace) -> Iterator[Finding]:
             first,
             "Reduce it first: loss = loss.mean()",
         )
-        yield located(
-            finding,
-            made(first.made, "gathered here"),
-            *(used(use.site, "taken for a number here") for use in group),
-        )
+        uses = (used(use.site, "taken for a number here") for use in group)
+        yield located(finding, made(first.made, "gathered here"), *uses)
 
 
 RULE = Rule(

@@ -14,20 +14,12 @@ def _check(trace: Trace) -> Iterator[Finding]:
         effect = (
             "So this test silently finds nothing." if probes else "So this raises AttributeError."
         )
-        finding = observed_error(
-            ID,
-            f"{first.model} has '{name}', and its {first.wrapper} wrapper does not. {effect}",
-            first,
-            f'Read it from the unwrapped model: getattr(model, "module", model).{name}',
-        )
+        message = f"{first.model} has '{name}', and its {first.wrapper} wrapper does not. {effect}"
+        advice = f'Read it from the unwrapped model: getattr(model, "module", model).{name}'
+        finding = replace(observed_error(ID, message, first, advice), raises=not probes)
         more = (used(other.site, "and here") for other in others)
-        yield raised(
-            replace(finding, raises=not probes),
-            "AttributeError",
-            used(first.site, f"'{name}' is asked for here"),
-            made(first.made, "wrapped here"),
-            *more,
-        )
+        steps = used(first.site, f"'{name}' is asked for here"), made(first.made, "wrapped here")
+        yield raised(finding, "AttributeError", *steps, *more)
 
 
 RULE = Rule(

@@ -5,18 +5,10 @@ from collections.abc import Iterator
 
 import libcst as cst
 
+from torchdoctor.repair.editing import names
 from torchdoctor.repair.editing.context import PatchContext, Spot
 from torchdoctor.repair.editing.device_names import device_names
 from torchdoctor.repair.editing.edits import Edit, Patch, patch
-from torchdoctor.repair.editing.names import (
-    after_imports,
-    bindings,
-    bound_before,
-    is_free,
-    qualified,
-    reads,
-    spelled,
-)
 from torchdoctor.repair.editing.source import Source, callee, receiver, string_in
 
 _CONSTANT = "DEVICE"
@@ -38,8 +30,8 @@ def follow_the_device(context: PatchContext) -> Iterator[Patch]:
                 edits = _redirected(source, calls, literals, device)
                 yield patch(f"Use {device} in place of {wanted}", edits)
         title = f"Use {wanted} only where there is one"
-        if calls and is_free(source, _CONSTANT):
-            constant = source.insert(after_imports(source), f"\n{_CONSTANT} = {best}\n", -1)
+        if calls and names.is_free(source, _CONSTANT):
+            constant = source.insert(names.after_imports(source), f"\n{_CONSTANT} = {best}\n", -1)
             yield patch(title, _redirected(source, calls, literals, _CONSTANT), constant, importing)
         elif calls or literals:
             yield patch(title, _redirected(source, calls, literals, best), importing)
@@ -48,7 +40,7 @@ def follow_the_device(context: PatchContext) -> Iterator[Patch]:
 def choose_mps_too(context: PatchContext) -> Iterator[Patch]:
     """Adds MPS to a choice between CUDA and the CPU."""
     for source in dict.fromkeys(spot.source for spot in context.spots()):
-        torch, importing = spelled(source, "torch")
+        torch, importing = names.spelled(source, "torch")
         for choice in source.walk(source.module, cst.IfExp):
             if "cuda" in source.code(choice.body):
                 for cpu in source.walk(choice.orelse, cst.SimpleString):
@@ -68,7 +60,7 @@ def copy_to_host(context: PatchContext) -> Iterator[Patch]:
         explicit = [edit for tensor in tensors for edit in source.append(tensor, ".cpu()")]
         yield patch(title, explicit)
         # np.asarray(x) and the like. NumPy's own functions are the likeliest.
-        calls.sort(key=lambda call: not qualified(source, call.func).startswith("numpy"))
+        calls.sort(key=lambda call: not names.qualified(source, call.func).startswith("numpy"))
         for call in calls:
             given = [arg.value for arg in call.args if not arg.keyword and not arg.star]
             given = [value for value in given if ".numpy(" not in source.code(value)][:2]
@@ -84,8 +76,8 @@ def _names(node: cst.CSTNode, kind: str, index: str) -> bool:
 def _literals_behind(spot: Spot, kind: str, index: str) -> Iterator[cst.SimpleString]:
     """device = "cuda" makes no torch.device, so the finding is at the line that uses it."""
     source = spot.source
-    known = dict(bindings(source, source.module)) | bound_before(source, spot.statement)
-    for name in dict.fromkeys(name.value for name in reads(source, spot.statement)):
+    known = dict(names.bindings(source, source.module)) | names.bound_before(source, spot.statement)
+    for name in dict.fromkeys(name.value for name in names.reads(source, spot.statement)):
         binding = known.get(name)
         value = getattr(binding, "value", None) or getattr(binding, "default", None)
         if isinstance(value, cst.SimpleString) and _names(value, kind, index):
@@ -101,7 +93,7 @@ def _defines_device(source: Source, literal: cst.CSTNode) -> bool:
 
 
 def _best_device(source: Source, wanted: str, gpus: int | None) -> tuple[str, list[Edit]]:
-    torch, importing = spelled(source, "torch")
+    torch, importing = names.spelled(source, "torch")
     if gpus is not None:  # the kind is right, and the index too high
         index = int(wanted.partition(":")[2] or 0)
         return f'"{wanted}" if {torch}.cuda.device_count() > {index} else "cuda:0"', importing

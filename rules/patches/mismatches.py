@@ -57,11 +57,8 @@ def _registered(spot: Spot, held_as: str, name: str) -> Iterator[Patch]:
         return
     if held_as == "attribute":
         # A buffer that needs a gradient would silently stop being trained once it is moved.
-        if (
-            function
-            and function.name.value == "__init__"
-            and "requires_grad" not in source.code(value)
-        ):
+        is_made_once = function and function.name.value == "__init__"
+        if is_made_once and "requires_grad" not in source.code(value):
             start, end = source.span(statement)[0], source.span(value)[0]
             opening = [Edit(source.file, start, end, f'self.register_buffer("{name}", ')]
             closing = source.wrap(statement, "", ", persistent=False)")
@@ -109,12 +106,8 @@ def _moved_at_use(spot: Spot) -> Iterator[Patch]:
         binding, operand = known.get(name.value), _operand(source, name)
         value = getattr(binding, "value", None)
         is_there = value and re.search(r"\.to\(|device|\.cuda\(", source.code(value))
-        if (
-            operand
-            and not is_there
-            and (binding or name.value == "self")
-            and "dev" not in name.value
-        ):
+        is_a_tensor = (binding or name.value == "self") and "dev" not in name.value
+        if operand and is_a_tensor and not is_there:
             suspects.append((not isinstance(binding, cst.For), operand))
     batch = [operand for is_other, operand in suspects if not is_other]
     singles = [[operand] for _, operand in sorted(suspects, key=lambda suspect: suspect[0])]

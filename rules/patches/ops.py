@@ -47,12 +47,8 @@ def skip_autocast_on_mps(context: PatchContext) -> Iterator[Patch]:
     """Enters a null context there."""
     for spot in context.spots("location") if "limit" in context.evidence else ():
         source = spot.source
-        for call in spot.find(cst.Call):
-            if (
-                callee(call) == "autocast"
-                and call.args
-                and isinstance(spot.statement, cst.WithItem)
-            ):
+        for call in spot.find(cst.Call) if isinstance(spot.statement, cst.WithItem) else ():
+            if callee(call) == "autocast" and call.args:
                 kind = source.code((keyword(call, "device_type") or call.args[0]).value)
                 nothing, importing = spelled(source, "contextlib.nullcontext")
                 edits = source.wrap(call, f'{nothing}() if {kind} == "mps" else ', "")
@@ -79,18 +75,13 @@ def _on_the_cpu(spot: Spot, call: cst.Call) -> Iterator[list[Edit]]:
     is_method = owner and not qualified(source, owner) and source.code(owner) != "self"
     given = [arg.value for arg in call.args if not (arg.keyword or arg.star)]
     given = [
-        value
-        for value in ([owner] if is_method else []) + given
-        if isinstance(value, _COULD_BE_TENSORS)
+        v for v in ([owner, *given] if is_method else given) if isinstance(v, _COULD_BE_TENSORS)
     ]
     if not given:
         return
     first = source.code(given[0])
-    devices = (
-        [f"{first}.device"]
-        if "(" not in first and " " not in first
-        else device_names(source, spot.statement)
-    )
+    is_simple = "(" not in first and " " not in first
+    devices = [f"{first}.device"] if is_simple else device_names(source, spot.statement)
     for device in devices[:2]:
         for count in range(1, len(given) + 1):
             moves = [edit for value in given[:count] for edit in source.append(value, ".cpu()")]

@@ -66,9 +66,5 @@ def find_unused(context: PatchContext) -> Iterator[Patch]:
         for call in spot.find(cst.Call):
             if callee(call) in ("DistributedDataParallel", "DDP"):
                 source, given = spot.source, keyword(call, "find_unused_parameters")
-                yield patch(
-                    title,
-                    source.replace(given.value, "True")
-                    if given
-                    else source.add_argument(call, "find_unused_parameters=True"),
-                )
+                added = source.add_argument(call, "find_unused_parameters=True")
+                yield patch(title, source.replace(given.value, "True") if given else added)

@@ -5,18 +5,9 @@ from collections.abc import Iterator, Sequence
 
 import libcst as cst
 
+from torchdoctor.repair.editing import names
 from torchdoctor.repair.editing.context import PatchContext
 from torchdoctor.repair.editing.edits import Edit, Patch, lines_of, patch
-from torchdoctor.repair.editing.names import (
-    after_imports,
-    bindings,
-    is_free,
-    reads,
-    scope_of,
-    spelled,
-    start_of,
-    top_statement,
-)
 from torchdoctor.repair.editing.source import Source
 
 _DEFINITIONS = (cst.FunctionDef, cst.ClassDef)
@@ -26,11 +17,13 @@ def add_main_guard(context: PatchContext) -> Iterator[Patch]:
     """Leaves outside it what a worker needs."""
     for source, statement, _ in context.spots("location"):
         body: Sequence[cst.CSTNode] = source.module.body
-        last = body.index(top_statement(source, statement))
+        last = body.index(names.top_statement(source, statement))
         # What is defined, or what a definition reads, must still exist in a worker.
         shared = {n.value for s in body if isinstance(s, _DEFINITIONS) for n in _globals(source, s)}
         needed = {
-            top_statement(source, at) for n, at in bindings(source, source.module) if n in shared
+            names.top_statement(source, at)
+            for n, at in names.bindings(source, source.module)
+            if n in shared
         }
         first = last
         while first and body[first - 1] not in needed and not _defines(source, body[first - 1]):
@@ -40,8 +33,10 @@ def add_main_guard(context: PatchContext) -> Iterator[Patch]:
 
 
 def _globals(source: Source, definition: cst.CSTNode) -> Iterator[cst.Name]:
-    for name in reads(source, definition):
-        if all(name.value != own for own, _ in bindings(source, scope_of(source, name))):
+    for name in names.reads(source, definition):
+        if all(
+            name.value != own for own, _ in names.bindings(source, names.scope_of(source, name))
+        ):
             yield name
 
 
@@ -51,7 +46,7 @@ def _defines(source: Source, statement: cst.CSTNode) -> bool:
 
 
 def _guarded(source: Source, first: cst.CSTNode) -> Iterator[Edit]:
-    start = start_of(source, first)
+    start = names.start_of(source, first)
     yield from source.insert(start, 'if __name__ == "__main__":\n', -1)
     texts = (
         *source.walk(source.module, cst.SimpleString),
@@ -78,12 +73,16 @@ def _hoisted(source: Source, function: cst.Lambda, taken: list[str]) -> list[Edi
     if params.star_kwarg or params.kwonly_params or isinstance(params.star_arg, cst.Param):
         return []
     own = [param.name.value for param in (*params.posonly_params, *params.params)]
-    top = top_statement(source, function)
+    top = names.top_statement(source, function)
     around = [scope for scope in source.ancestors(function) if isinstance(scope, cst.FunctionDef)]
-    captured = {name for scope in around for name, _ in bindings(source, scope)}
+    captured = {name for scope in around for name, _ in names.bindings(source, scope)}
     # A worker does not run the block that holds it, if that is the main guard.
-    captured |= {n for n, at in bindings(source, source.module) if top_statement(source, at) is top}
-    free = dict.fromkeys(n.value for n in reads(source, function.body) if n.value not in own)
+    captured |= {
+        n
+        for n, at in names.bindings(source, source.module)
+        if names.top_statement(source, at) is top
+    }
+    free = dict.fromkeys(n.value for n in names.reads(source, function.body) if n.value not in own)
     bound = {name: name for name in free if name in captured}
     defaults = {p.name.value: source.code(p.default) for p in params.params if p.default}
     name = _name_for(source, function, taken)
@@ -91,12 +90,12 @@ def _hoisted(source: Source, function: cst.Lambda, taken: list[str]) -> list[Edi
     body = source.code(function.body).replace(source.newline, "\n")
     body = f"({body})" if "\n" in body else body
     if isinstance(top, _DEFINITIONS):
-        edits = source.insert(start_of(source, top), f"{header}{body}\n\n\n", -3)
+        edits = source.insert(names.start_of(source, top), f"{header}{body}\n\n\n", -3)
     else:  # above any main guard that another patch adds
-        edits = source.insert(after_imports(source), f"\n\n{header}{body}\n\n", -2)
+        edits = source.insert(names.after_imports(source), f"\n\n{header}{body}\n\n", -2)
     if not (bound or defaults):
         return edits + source.replace(function, name)
-    partial, importing = spelled(source, "functools.partial")
+    partial, importing = names.spelled(source, "functools.partial")
     arguments = ", ".join(f"{key}={value}" for key, value in (defaults | bound).items())
     return edits + importing + source.replace(function, f"{partial}({name}, {arguments})")
 
@@ -107,6 +106,6 @@ def _name_for(source: Source, function: cst.Lambda, taken: list[str]) -> str:
     target = above.targets[0].target if isinstance(above, cst.Assign) else role
     stem = source.code(target).rpartition(".")[2] if target else ""
     stem = f"_{stem if stem.isidentifier() else f'function_of_line_{source.lines(function).start}'}"
-    names = (stem + (f"_{count}" if count > 1 else "") for count in itertools.count(1))
-    taken.append(next(name for name in names if is_free(source, name) and name not in taken))
+    tried = (stem + (f"_{count}" if count > 1 else "") for count in itertools.count(1))
+    taken.append(next(name for name in tried if names.is_free(source, name) and name not in taken))
     return taken[-1]

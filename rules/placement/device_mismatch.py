@@ -24,13 +24,8 @@ def _check(trace: Trace) -> Iterator[Finding]:
             ID, message, advice, expected=first.expected, found=first.found, call=first.call, **held
         )
         uses = [used(mismatch.site, f"used with {mismatch.expected} here") for mismatch in group]
-        yield raised(
-            finding,
-            "RuntimeError",
-            made(_cause(first), "left behind here"),
-            *uses,
-            made(first.made),
-        )
+        steps = made(_cause(first), "left behind here"), *uses, made(first.made)
+        yield raised(finding, "RuntimeError", *steps)
 
 
 def _cause(mismatch: Mismatch) -> Site:

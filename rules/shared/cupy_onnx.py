@@ -103,11 +103,8 @@ def _onnx(onnx: Package, runtimes: list[Version], environment: Environment) -> I
     ]
     fix = Fix("advice", f"Install a build of {_ONNX} for CUDA {majors[0]}")
     if fitting:
-        fix = install_fix(
-            f"Install a release for CUDA {majors[0]}",
-            environment,
-            [f"{_ONNX}>={fitting[0]},<={fitting[-1]}"],
-        )
+        line = f"{_ONNX}>={fitting[0]},<={fitting[-1]}"
+        fix = install_fix(f"Install a release for CUDA {majors[0]}", environment, [line])
     message = (
         f"{_ONNX} {onnx.version} from PyPI loads CUDA {Version(own[0]).major}, and only CUDA "
         f"{majors[0]} is here. "

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from torchdoctor.facts import Confidence, Finding, Fix, Incident, Severity, Site
+from torchdoctor.facts import Finding, Fix, Incident, Severity, Site
 from torchdoctor.facts.finding import as_fixes
 from torchdoctor.facts.lines import Step, grouped, located
 
@@ -18,13 +18,10 @@ def raised(finding: Finding, exceptions: str, *steps: Step) -> Finding:
     Code that catches the error has a path of its own, which the rehearsal did not take.
     """
     frame = next(step.site for step in steps if step.role != "made").innermost
-    if (
-        frame
-        and finding.severity == "error"
-        and {*exceptions.split(), *_CATCH_ALL} & {*frame.caught}
-    ):
+    caught = {*exceptions.split(), *_CATCH_ALL}.intersection(frame.caught if frame else ())
+    if caught and finding.severity == "error":
         doubt = "A try block catches the error; its handler was not rehearsed."
-        finding = finding.doubted(f"{finding.message} {doubt}")
+        finding = finding.adding(doubt).doubted()
     return located(finding, *steps)
 
 
@@ -44,17 +41,15 @@ def distinct(incidents: Iterable[_Seen], by_cause: bool = False) -> list[_Seen]:
     return [first for first, *_ in grouped(incidents, line)]
 
 
-def error(
-    rule: str,
-    message: str,
-    *fixes: Fix | str | None,
-    confidence: Confidence = "observed",
-    **evidence: Any,
-) -> Finding:
+def error(rule: str, message: str, *fixes: Fix | str | None, **evidence: Any) -> Finding:
     """One whose claim is that a line raises. A plain text is a fix of the kind advice."""
-    return Finding(
-        rule, "error", confidence, message, evidence=evidence, fixes=as_fixes(fixes), raises=True
-    )
+    found = Finding(rule, "error", "observed", message, fixes=as_fixes(fixes), raises=True)
+    return found.adding(**evidence)
+
+
+def derived(rule: str, message: str, *fixes: Fix | str | None, **evidence: Any) -> Finding:
+    """The same, where a table says so."""
+    return replace(error(rule, message, *fixes, **evidence), confidence="derived")
 
 
 def fault(

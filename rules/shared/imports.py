@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from torchdoctor.advice.commands import install_fix
 from torchdoctor.facts import Environment, Finding, Fix, Import, Skipped, Trace
 from torchdoctor.facts.lines import grouped
 from torchdoctor.knowledge import packages as index
 from torchdoctor.knowledge.companions import COMPANIONS
+from torchdoctor.rules.shared.findings import fault
 
 from .usage import unless_unused
 
@@ -58,17 +60,11 @@ def _finding(rule: str, tried: Import, failing: list[str], environment: Environm
     found = {name: str(environment.packages[name].version) for name in names}
     who = " with ".join(f"{name} {version}" for name, version in found.items())
     others = [name for name in failing if name != tried.importer]
-    also = f" That stops {', '.join(others)} too." if others else ""
-    return Finding(
-        rule,
-        "error",
-        "observed",
-        f"{who} fails on import: {tried.error}{'.' * bool(also)}{also}",
-        evidence={"packages": found, "error": tried.error, "failing": failing},
-        fixes=tuple(import_fixes(rule, tried, names, environment)),
-        packages=names,
-        symptom_of=tuple(dict.fromkeys((*failing, *names[:1]))),
-    )
+    also = f". That stops {', '.join(others)} too." if others else ""
+    message = f"{who} fails on import: {tried.error}{also}"
+    fixes = import_fixes(rule, tried, names, environment)
+    finding = fault(rule, message, *fixes, packages=found, error=tried.error, failing=failing)
+    return replace(finding, packages=names, symptom_of=tuple(dict.fromkeys((*failing, *names[:1]))))
 
 
 def import_fixes(
@@ -102,11 +98,8 @@ def _contemporaries(names: tuple[str, ...], environment: Environment) -> Iterato
     if len(dated) == 2 and dated[1].name != "torch":
         older, newer = dated
         then = index.current_on(newer.name, older.date)
-        if (
-            then
-            and then.version < newer.version
-            and then.installs_on(environment.interpreter.version)
-        ):
+        python = environment.interpreter.version
+        if then and then.version < newer.version and then.installs_on(python):
             title = (
                 f"Not proved: go back to the {newer.name} of the day when {older.name} "
                 f"{older.version} came out"

@@ -1,6 +1,7 @@
 """What a CUDA GPU or a CPU cannot compute, for the rules that share those faults."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from torchdoctor.advice.general import FLOAT16_BEFORE_AMPERE, MORE_ATTENTION
 from torchdoctor.advice.torch_builds import upgrade_fix
@@ -8,8 +9,9 @@ from torchdoctor.facts import Environment, Finding, Fix, Target, Trace, seen
 from torchdoctor.facts.lines import grouped, located, made, used
 from torchdoctor.knowledge import kernels
 from torchdoctor.knowledge.arches import arch_name
+from torchdoctor.rules.shared.findings import derived
 
-from .findings import distinct, error, line_of, observed_error, raised
+from .findings import distinct, line_of, observed_error, raised
 
 
 def missing_dtypes(
@@ -28,16 +30,11 @@ def missing_dtypes(
         arrivals = [kernels.first_with(target.kind, call, dtype, build.minor) for call in calls]
         if all(arrivals):
             fixes.append(upgrade_fix(environment, target, max(filter(None, arrivals))))
-        sure = kernels.was_measured(build.minor)
-        finding = Finding(
-            rule,
-            "error" if sure else "warning",
-            "derived" if sure else "suspected",
-            f"torch {build.release} has no {dtype} kernel on {target.kind} for {', '.join(calls)}.",
-            evidence={"dtype": dtype, "calls": calls, "torch": build.version},
-            fixes=tuple(fixes),
-            raises=True,
+        message = (
+            f"torch {build.release} has no {dtype} kernel on {target.kind} for {', '.join(calls)}."
         )
+        finding = derived(rule, message, *fixes, dtype=dtype, calls=calls, torch=build.version)
+        finding = finding if kernels.was_measured(build.minor) else finding.doubted()
         yield raised(
             finding,
             "RuntimeError NotImplementedError",
@@ -52,27 +49,19 @@ def bfloat16_autocast(rule: str, target: Target, trace: Trace) -> Iterator[Findi
     gpu, build = target.gpu, target.torch
     if not (gpu and build and gpu.capability and gpu.capability < kernels.NATIVE_BFLOAT16):
         return
-    uses = [
-        u
-        for u in trace.autocasts
-        if u.enabled and (u.device_type, u.dtype) == (target.kind, "bfloat16")
-    ]
+    uses = [u for u in trace.autocasts if u.enabled and u.device_type == target.kind]
     refused = build.minor < kernels.EMULATES_BFLOAT16
     effect = (
         f"torch {build.release} refuses this autocast"
         if refused
         else "it is emulated, which is slow"
     )
-    for use, *_ in grouped(uses, lambda use: line_of(use.site)):
-        finding = Finding(
-            rule,
-            "error" if refused else "note",
-            "derived",
-            f"{gpu.name} ({arch_name(gpu.capability)}) has no bfloat16, so {effect}.",
-            evidence={"dtype": "bfloat16", "torch": build.version},
-            fixes=(Fix("advice", FLOAT16_BEFORE_AMPERE),),
-            raises=refused,
-        )
+    message = f"{gpu.name} ({arch_name(gpu.capability)}) has no bfloat16, so {effect}."
+    finding = derived(rule, message, FLOAT16_BEFORE_AMPERE, dtype="bfloat16", torch=build.version)
+    finding = finding if refused else replace(finding, severity="note", raises=False)
+    for use, *_ in grouped(
+        (u for u in uses if u.dtype == "bfloat16"), lambda use: line_of(use.site)
+    ):
         yield raised(finding, "RuntimeError", used(use.site, "entered here"))
 
 
@@ -81,7 +70,7 @@ def scaled_half_gradients(rule: str, trace: Trace) -> Iterator[Finding]:
     for incident in distinct(trace.saw(seen.ScalerHalf))[:1]:
         dtype = incident.dtype
         advice = "Keep the trained weights in float32, and let autocast do the casting"
-        more = ["Leave the GradScaler out: bfloat16 needs none"] * (dtype == "bfloat16")
+        more = ["Leave the GradScaler out: bfloat16 needs none"] if dtype == "bfloat16" else []
         finding = observed_error(
             rule, f"GradScaler cannot unscale {dtype} gradients.", incident, advice, *more
         )
@@ -102,9 +91,7 @@ def attention_without_back_end(rule: str, target: Target, trace: Trace) -> Itera
             message = (
                 f"No attention back end that is left on can run this on {target.name}: {reasons}."
             )
-            finding = error(
-                rule, message, MORE_ATTENTION, confidence="derived", **incident.evidence
-            )
+            finding = derived(rule, message, MORE_ATTENTION, **incident.evidence)
             yield raised(finding, "RuntimeError", used(incident.site, "called here"))
 
 
@@ -115,11 +102,10 @@ def half_ffts(rule: str, trace: Trace) -> Iterator[Finding]:
         message = (
             f"cuFFT takes float16 only where each size is a power of two, and this is {sizes}."
         )
-        finding = error(
+        finding = derived(
             rule,
             message,
             "Cast the signal with .float()",
-            confidence="derived",
             **incident.evidence,
         )
         yield raised(finding, "RuntimeError", used(incident.site, "called here"))
@@ -137,13 +123,8 @@ def refused_fused_optimizers(
                 f"{incident.optimizer}(fused=True) takes parameters on {device} only "
                 f"from torch {first} on."
             )
-            advice = (
-                "Leave fused out"
-                if device == target.kind
-                else "Move the model before the optimizer is made"
-            )
+            early = "Move the model before the optimizer is made"
+            advice = "Leave fused out" if device == target.kind else early
             upgrade = upgrade_fix(environment, target, first)
-            finding = error(
-                rule, message, advice, upgrade, confidence="derived", **incident.evidence
-            )
+            finding = derived(rule, message, advice, upgrade, **incident.evidence)
             yield raised(finding, "RuntimeError", used(incident.site, "made here"))

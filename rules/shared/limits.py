@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 from packaging.version import Version
@@ -76,7 +77,9 @@ def in_source(
     yield from unscanned(rule, target)
 
     def finding(limit: Limit, call: Sighting) -> Finding:
-        return limit_finding(limit, f"{limit.message}.", environment, target, call=call.subject)
+        return limit_finding(limit, f"{limit.message}.", environment, target).adding(
+            call=call.subject
+        )
 
     for limit in (each for each in in_force(rule, target) if each.condition in _CALLS):
         name, arguments = _CALLS[limit.condition]
@@ -96,7 +99,6 @@ def limit_finding(
     target: Target,
     advice: str | None = None,
     doubt: str | None = None,
-    **evidence: Any,
 ) -> Finding:
     """`doubt` is a reason why the real program might not meet this limit."""
     build = judged_build(target)
@@ -118,7 +120,7 @@ def limit_finding(
         severity,
         confidence,
         f"{message} {doubt}" if doubt else message,
-        evidence={**evidence, "limit": limit.id, "torch": build.version},
+        evidence={"limit": limit.id, "torch": build.version},
         fixes=tuple(fixes),
         raises=limit.effect == "error",
     )
@@ -128,10 +130,7 @@ def _first_release_without(limit: Limit, current: Version, macos: Version | None
     if limit.fixed_in:
         return minor_of(Version(limit.fixed_in))
     # One limit can give way to another on the same arguments, which is no cure.
-    kin = [
-        other
-        for other in limits(limit.rule)
-        if (other.condition, other.ops, other.dtypes) == (limit.condition, limit.ops, limit.dtypes)
-    ]
+    same = attrgetter("condition", "ops", "dtypes")
+    kin = [other for other in limits(limit.rule) if same(other) == same(limit)]
     later = (minor for minor in mps_ops.versions() if minor > current)
     return next((minor for minor in later if not any(k.holds(minor, macos) for k in kin)), None)

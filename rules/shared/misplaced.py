@@ -28,9 +28,5 @@ def misplaced(rule: str, trace: Trace) -> Iterator[Finding]:
     for incident in distinct(trace.saw(*words)):
         message, advice = words[type(incident)]
         finding = observed_error(rule, message.format_map(incident.evidence), incident, advice)
-        yield raised(
-            finding,
-            "RuntimeError",
-            used(incident.site, "needed here"),
-            moved(incident.made, "put on its device here"),
-        )
+        steps = used(incident.site, "needed here"), moved(incident.made, "put on its device here")
+        yield raised(finding, "RuntimeError", *steps)

@@ -3,54 +3,46 @@
 from collections.abc import Iterator
 
 from packaging.requirements import Requirement
-from packaging.version import Version
 
 from torchdoctor.advice.commands import install_fix, replace_fix
-from torchdoctor.facts import Environment, Finding, Fix, Package, Severity, Target
+from torchdoctor.facts import Environment, Finding, Fix, Package, Target
 from torchdoctor.facts.lines import grouped
 from torchdoctor.knowledge.nvidia_wheels import SHARING_FILES, library_of, pinned_by_torch
+from torchdoctor.knowledge.pins import bound_of
 
 ID = "cuda-library-mismatch"
 _LOADED_LATE = ("cudnn",)  # the others are linked when torch is imported
+_Fault = tuple[list[str], str, Fix, list[str]]  # its libraries, message, fix and packages
 
 
 def nvidia_findings(environment: Environment, target: Target) -> Iterator[Finding]:
     """None is an error, until torch fails to import or to run a kernel."""
     wheels = [package for name, package in environment.packages.items() if library_of(name)]
     pins = pinned_by_torch(environment)
-    yield from _mixed(wheels, pins, environment, target)
-    yield from _unmet(pins, environment, target)
-    yield from _shadowed(wheels, environment, target)
-
-
-def _finding(
-    libraries: list[str],
-    message: str,
-    fix: Fix,
-    environment: Environment,
-    target: Target,
-    *packages: str,
-) -> Finding:
-    """A library that torch has loaded without complaint is no more than a note."""
-    late = target.kind == "cuda" and any(library in _LOADED_LATE for library in libraries)
-    severity: Severity = "note" if environment.imports_cleanly("torch") and not late else "warning"
-    return Finding(
-        ID,
-        severity,
-        "derived",
-        message,
-        evidence={"libraries": libraries},
-        fixes=(fix,),
-        packages=("torch", *packages),
-        import_error="|".join(
-            library.replace("cuda-runtime", "cudart").removeprefix("cuda-") for library in libraries
-        ),
+    faults = (
+        *_mixed(wheels, pins, environment),
+        *_unmet(pins, environment),
+        *_shadowed(wheels, environment),
     )
+    for libraries, message, fix, packages in faults:
+        # A library that torch has loaded without complaint is no more than a note.
+        late = target.kind == "cuda" and any(library in _LOADED_LATE for library in libraries)
+        files = (name.replace("cuda-runtime", "cudart").removeprefix("cuda-") for name in libraries)
+        yield Finding(
+            ID,
+            "note" if environment.imports_cleanly("torch") and not late else "warning",
+            "derived",
+            message,
+            evidence={"libraries": libraries},
+            fixes=(fix,),
+            packages=("torch", *packages),
+            import_error="|".join(files),
+        )
 
 
 def _mixed(
-    wheels: list[Package], pins: dict[str, Requirement], environment: Environment, target: Target
-) -> Iterator[Finding]:
+    wheels: list[Package], pins: dict[str, Requirement], environment: Environment
+) -> Iterator[_Fault]:
     build = environment.torch
     suffix = f"-cu{build.cuda.split('.')[0]}" if build and build.cuda else None
     own, foreign = [], []
@@ -75,22 +67,14 @@ def _mixed(
         fix = replace_fix(
             "Remove the other CUDA's, and restore torch's", environment, foreign, reinstall=own
         )
-        yield _finding(
-            [library_of(name) or "" for name in own], message, fix, environment, target, *foreign
-        )
+        yield [library_of(name) or "" for name in own], message, fix, foreign
 
 
-def _unmet(
-    pins: dict[str, Requirement], environment: Environment, target: Target
-) -> Iterator[Finding]:
+def _unmet(pins: dict[str, Requirement], environment: Environment) -> Iterator[_Fault]:
     unmet = {}
     for library, pin in pins.items():
         package = environment.packages.get(pin.name)
-        bounds = [
-            Version(clause.version.removesuffix(".*"))
-            for clause in pin.specifier
-            if clause.operator != "<"
-        ]
+        bounds = [bound_of(clause) for clause in pin.specifier if clause.operator != "<"]
         # A newer one of the same major version serves as well.
         newer = package and all(
             package.version.major == b.major and package.version >= b for b in bounds
@@ -99,59 +83,34 @@ def _unmet(
             unmet[library] = f"{pin.name}{pin.specifier}", package.version if package else "none"
     if unmet:
         listed = ", ".join(f"{line} (found {version})" for line, version in unmet.values())
-        fix = install_fix(
-            "Install the libraries that torch is built with",
-            environment,
-            [line for line, _ in unmet.values()],
-        )
-        yield _finding(
-            list(unmet),
-            f"torch needs {listed}.",
-            fix,
-            environment,
-            target,
-            *(pins[name].name for name in unmet),
-        )
+        lines = [line for line, _ in unmet.values()]
+        fix = install_fix("Install the libraries that torch is built with", environment, lines)
+        yield list(unmet), f"torch needs {listed}.", fix, [pins[name].name for name in unmet]
 
 
-def _shadowed(wheels: list[Package], environment: Environment, target: Target) -> Iterator[Finding]:
+def _shadowed(wheels: list[Package], environment: Environment) -> Iterator[_Fault]:
     older = {}
     for package in wheels:
-        alike = [
-            found
-            for found in environment.libraries
-            if (found.name, found.version.major)
-            == (library_of(package.name), package.version.major)
-        ]
+        own = library_of(package.name), package.version.major
+        first = next((f for f in environment.libraries if (f.name, f.version.major) == own), None)
         # A name with the major version alone says nothing, and is the wheel's own as a rule.
-        if (
-            alike
-            and len(alike[0].version.release) > 1
-            and alike[0].version.release[:2] < package.version.release[:2]
-        ):
-            older[package] = alike[0]
+        if first and first.version.release[1:] and first.version.minor < package.version.minor:
+            older[package] = first
     if older:
         folders = {found.folder for found in older.values()}
         listed = ", ".join(
             f"{found.name} {found.version} in {found.folder} (torch has {p.version})"
             for p, found in older.items()
         )
-        rest = [
-            folder
-            for folder in environment.variables.get("LD_LIBRARY_PATH", "").split(":")
-            if folder and folder not in folders
-        ]
+        path = environment.variables.get("LD_LIBRARY_PATH", "").split(":")
+        rest = [folder for folder in path if folder and folder not in folders]
         title = f"Take {', '.join(sorted(folders))} off LD_LIBRARY_PATH. torch brings its own CUDA"
         # A snapshot leaves private folders out, so the value cannot be written from one.
+        value = ":".join(rest)
         fix = (
             Fix("advice", title)
-            if any("<" in folder for folder in rest)
-            else Fix("env", title, env={"LD_LIBRARY_PATH": ":".join(rest)})
+            if "<" in value
+            else Fix("env", title, env={"LD_LIBRARY_PATH": value})
         )
-        yield _finding(
-            [found.name for found in older.values()],
-            f"LD_LIBRARY_PATH puts an older library before torch's: {listed}.",
-            fix,
-            environment,
-            target,
-        )
+        message = f"LD_LIBRARY_PATH puts an older library before torch's: {listed}."
+        yield [found.name for found in older.values()], message, fix, []

@@ -36,7 +36,7 @@ def pair_findings(
         finding = pair_finding(worst, versions, environment, target)
         if others:
             also = "; ".join(dict.fromkeys(pair.breaks for pair in others))
-            finding = replace(finding, message=f"{finding.message} It also breaks: {also}.")
+            finding = finding.adding(f"It also breaks: {also}.")
         if not is_beside_the_point(finding.packages, environment, target, trace):
             yield unless_unused(finding, environment, trace, worst.package)
 

@@ -45,5 +45,4 @@ def unless_unused(
     """A note, where the rehearsal imported none of these packages."""
     if not all(_is_unused(name, environment, trace) for name in names):
         return finding
-    message = f"{finding.message} The rehearsal never imported {names[0]}."
-    return replace(finding, severity="note", message=message)
+    return replace(finding, severity="note").adding(f"The rehearsal never imported {names[0]}.")

@@ -57,11 +57,9 @@ def _no_kernels(case: LogContext) -> Finding:
 )
 def _no_kernel_image(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
     gpu, build = on(case, "cuda").gpu, case.environment.torch
+    capability = gpu.capability if gpu else None
     served = (
-        gpu
-        and gpu.capability
-        and build
-        and arches.runs_as_cubin(build.arches or (), gpu.capability, build.cuda)
+        capability and build and arches.runs_as_cubin(build.arches or (), capability, build.cuda)
     )
     extension = next((name for name in case.packages[:2] if name in EXTENSIONS), None)
     if served or extension:

@@ -80,11 +80,8 @@ def _extension_fails(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
             "Point CUDA_HOME at a toolkit of torch's CUDA version, or install the torch for this "
             "toolkit"
         )
-        yield cause(
-            "extension-mismatch",
-            "The extension is being compiled with another CUDA than torch was.",
-            advice,
-        )
+        message = "The extension is being compiled with another CUDA than torch was."
+        yield cause("extension-mismatch", message, advice)
         return
     named = (name for words, name in _EXTENSION_WORDS.items() if case.says(words))
     name = next(named, None) or owner_of(case) or "The extension"

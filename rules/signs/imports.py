@@ -21,12 +21,8 @@ def _on_import(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
     loading = [distribution_of(c.module) for c in calls if c.module and c.function == "<module>"]
     # `python -m` runs a whole program from a module's top level.
     running = any(c.function == "<module>" and re.search(r"main\w*\(", c.code) for c in calls)
-    if (
-        not loading
-        or running
-        or calls[-1].user
-        or case.says("No module named|pip install|cannot open shared")
-    ):
+    is_absent = case.says("No module named|pip install|cannot open shared")
+    if not loading or running or calls[-1].user or is_absent:
         return
     name = next((name for name in reversed(loading) if is_ml(name)), None)
     if name == "torch" and case.ran(r"torch[/\\]_*init_*\.py <module>"):

@@ -93,14 +93,10 @@ def _missing_op(case: LogContext, found: re.Match[str]) -> Iterator[Finding]:
     # Markdown may have eaten the underscores around a name.
     spellings = (name, f"_{name}", f"{name}_", re.sub(r"^(\w+)", r"__\1__", name))
     name = next((n for n in spellings if n in mps_ops.overloads(n.partition(".")[0])), name)
-    call = name.partition(".")[0].strip("_")
+    base = name.partition(".")[0]
     first = mps_ops.first_native(name, case.minor or Version("0"))
-    op = (
-        f"aten::{mps_ops.error_name(name)}"
-        if mps_ops.overloads(name.partition(".")[0])
-        else found[1]
-    )
-    finding = op_unsupported.no_kernel(case.environment, target, op, call, first)
+    op = f"aten::{mps_ops.error_name(name)}" if mps_ops.overloads(base) else found[1]
+    finding = op_unsupported.no_kernel(case.environment, target, op, base.strip("_"), first)
     yield replace(finding, confidence="observed")
 
 
@@ -148,21 +144,13 @@ def _other_limit(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
         r"dtype|type byte|Undefined type|int64|non-float|complex|half|float\d|bf16|[<x]f16"
         r"|element type|data ?type"
     )
-    limit = cause(
-        "op-limit",
-        "MPS has this op, but not for these arguments.",
-        "Change the arguments that the message names, or run this step on the CPU",
-        *update,
-    )
+    advice = "Change the arguments that the message names, or run this step on the CPU"
+    limit = cause("op-limit", "MPS has this op, but not for these arguments.", advice, *update)
     if dtype is None:
         yield limit
         return
-    yield cause(
-        "dtype-unsupported",
-        "MPS does not take this dtype here.",
-        "Cast the tensor to float32 before it reaches the device",
-        *update,
-    )
+    advice = "Cast the tensor to float32 before it reaches the device"
+    yield cause("dtype-unsupported", "MPS does not take this dtype here.", advice, *update)
     yield guess("op-limit", "Only this op refuses it.", ON_THE_CPU)
 
 

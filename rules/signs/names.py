@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from torchdoctor.advice.commands import install_fix
 from torchdoctor.facts import Finding
 from torchdoctor.facts.sign import LogContext, Signs
+from torchdoctor.knowledge.companions import COMPANIONS
 from torchdoctor.knowledge.libraries import distribution_of, is_known, is_ml
 from torchdoctor.rules.shared.pairs import pair_fixes
 
@@ -81,11 +82,7 @@ def _missing_name(case: LogContext, found: re.Match[str]) -> Iterator[Finding]:
             f"{importer} wants a name that this {provider} lacks: the two are of different ages."
         )
         general = fixes_of_import(case, _BAD, importer, provider)
-        rule = (
-            "companion-mismatch"
-            if provider == "torch" and importer in ("torchvision", "torchaudio")
-            else _BAD
-        )
+        rule = "companion-mismatch" if provider == "torch" and importer in COMPANIONS else _BAD
         yield cause(rule, message, *tabled, *general, packages=(importer, provider))
 
 
@@ -114,12 +111,8 @@ def _other_signature(case: LogContext, found: re.Match[str]) -> Iterator[Finding
     caller = next(
         (c for c in reversed(calls) if "*args" not in c.code and (c.user or c.module)), None
     )
-    if (
-        caller
-        and caller.module
-        and is_ml(name := distribution_of(caller.module))
-        and name != "torch"
-    ):
+    name = distribution_of(caller.module) if caller and caller.module else "torch"
+    if is_ml(name) and name != "torch":
         message = f"{name} calls {callee} as another release of it was to be called."
         advice = (
             f"Use releases of {name} and of what defines {callee} that came out at about one time"
@@ -132,15 +125,8 @@ def _other_signature(case: LogContext, found: re.Match[str]) -> Iterator[Finding
         )
     elif case.says("unexpected keyword"):
         called = [callee, *re.findall(r"(\w+)\(", caller.code if caller else "")]
-        owners = (
-            o
-            for names, o in _OWNERS.items()
-            if any(
-                re.fullmatch(names, c)
-                for c in called
-                if c != "load" or case.says("weights_only|mmap")
-            )
-        )
+        called = [c for c in called if c != "load" or case.says("weights_only|mmap")]
+        owners = (o for names, o in _OWNERS.items() if any(re.fullmatch(names, c) for c in called))
         if owner := next(owners, None):
             message = (
                 f"This {owner} does not take that argument. If it is spelt right, another "

@@ -92,11 +92,8 @@ def _neighbour(case: LogContext, owner: str) -> Finding:
     build = case.environment.torch
     advice = f"Install the build of {owner} for the CUDA that torch uses, and no other"
     if owner == "cupy":
-        right = (
-            cupy_for(Version(build.cuda))
-            if build and build.cuda
-            else "the one for torch's CUDA, such as cupy-cuda12x"
-        )
+        usual = "the one for torch's CUDA, such as cupy-cuda12x"
+        right = cupy_for(Version(build.cuda)) if build and build.cuda else usual
         advice = f"Uninstall every cupy package, and install {right}"
     message = f"{owner} is built for another CUDA or cuDNN than the one that is there."
     return cause("cuda-library-mismatch", message, advice, packages=(owner,))

@@ -26,11 +26,8 @@ _SAME_EVERYWHERE = "Give every node the same packages, code and configuration"
 @SIGNS.on(r"'((?:MM)?(?:Distributed)?DataParallel)' object has no attribute '(\w{1,80})'")
 def _hidden(case: LogContext, found: re.Match[str]) -> Iterator[Finding]:
     if not found[2].startswith("_"):  # torch's own, which a pickle from another release lacks
-        yield as_if(
-            case,
-            wrapper_hides_attribute.RULE,
-            seen.HiddenAttribute(wrapper=found[1], name=found[2]),
-        )
+        hidden = seen.HiddenAttribute(wrapper=found[1], name=found[2])
+        yield as_if(case, wrapper_hides_attribute.RULE, hidden)
 
 
 @SIGNS.on(
@@ -111,13 +108,8 @@ def _wrong_dim(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
         "elsewhere."
     )
     if gathered:
-        yield replace(
-            finding,
-            message=(
-                "DataParallel cannot join its replicas' outputs, which differ in another dim "
-                "than 0."
-            ),
-        )
+        message = "DataParallel cannot join its replicas' outputs, which differ beyond dim 0."
+        yield replace(finding, message=message)
     elif inside and case.says("Expected hidden"):
         yield replace(finding, message=message)
     elif not inside and _meets_gathered_scalar(case):

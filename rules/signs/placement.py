@@ -25,13 +25,8 @@ def _numpy(case: LogContext, found: re.Match[str]) -> Iterator[Finding]:
     r"|RNG state must be a torch\.Byte"
 )
 def _must_be_cpu(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
-    call, argument = (
-        ("pack_padded_sequence", "lengths")
-        if case.says("lengths")
-        else ("pin_memory", "self")
-        if case.says("pin")
-        else ("set_rng_state", "new_state")
-    )
+    words = {"lengths": ("pack_padded_sequence", "lengths"), "pin": ("pin_memory", "self")}
+    call, argument = next((words[w] for w in words if case.says(w)), ("set_rng_state", "new_state"))
     yield as_if(case, device_mismatch.RULE, seen.MustBeCpu(argument=argument, call=call))
 
 

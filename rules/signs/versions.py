@@ -24,11 +24,8 @@ def _pin_fix(case: LogContext, name: str, allowed: str, title: str) -> Fix:
         pin = Requirement(f"{canonicalize_name(name)}{allowed.rstrip(',.')}")
     except InvalidRequirement:
         return Fix("advice", title)
-    return (
-        install_fix(title, case.environment, [str(pin)])
-        if is_on_pypi(pin.name)
-        else Fix("advice", title)
-    )
+    fix = install_fix(title, case.environment, [str(pin)])
+    return fix if is_on_pypi(pin.name) else Fix("advice", title)
 
 
 @SIGNS.on(

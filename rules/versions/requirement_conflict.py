@@ -19,16 +19,11 @@ from torchdoctor.facts import (
 from torchdoctor.knowledge import packages as index
 from torchdoctor.knowledge.companions import COMPANIONS
 from torchdoctor.knowledge.nvidia_wheels import library_of
-from torchdoctor.knowledge.pins import pins_of
+from torchdoctor.knowledge.pins import bound_of, pins_of
 from torchdoctor.knowledge.version_pairs import pairs
+from torchdoctor.rules.shared import usage
 from torchdoctor.rules.shared.imports import import_findings
 from torchdoctor.rules.shared.pairs import matching_pairs
-from torchdoctor.rules.shared.usage import (
-    is_another_torch,
-    is_beside_the_point,
-    judged_versions,
-    unless_unused,
-)
 
 ID = "requirement-conflict"
 # From 4.31 on, transformers/dependency_versions_check.py refuses to import beside any other.
@@ -43,8 +38,8 @@ _ENFORCED = {
 def _check(
     environment: Environment, target: Target, trace: Trace | None = None
 ) -> Iterator[Finding | Skipped]:
-    versions = judged_versions(environment, target)
-    if not is_another_torch(environment, target) and "torch" in environment.packages:
+    versions = usage.judged_versions(environment, target)
+    if not usage.is_another_torch(environment, target) and "torch" in environment.packages:
         versions["torch"] = environment.packages["torch"].version
     known = {tuple(pair.when)[:2] for pair in matching_pairs(environment, target) if pair.essential}
     for package in _around_torch(environment):
@@ -56,18 +51,17 @@ def _check(
             )
             absent = absent or _is_replaced(pin.name, environment)
             if not (absent or _has_its_own_rule(package, pin) or (package.name, pin.name) in known):
-                finding = _finding(package, pin, versions, environment, target)
-                if not is_beside_the_point(finding.packages, environment, target, trace):
-                    yield unless_unused(finding, environment, trace, package.name)
+                finding = _finding(package, pin, versions.get(pin.name), environment, target)
+                if not usage.is_beside_the_point(finding.packages, environment, target, trace):
+                    yield usage.unless_unused(finding, environment, trace, package.name)
     yield from import_findings(ID, environment, trace)
 
 
 def _is_replaced(name: str, environment: Environment) -> bool:
     """By another distribution of the same module, which a fix of ours puts in its place."""
     swaps = (pair.replace for pair in pairs() if pair.replace and name in pair.replace["remove"])
-    names = tuple(Requirement(swap["install"]).name for swap in swaps) + (
-        "cupy",
-    ) * name.startswith("cupy")
+    names = tuple(Requirement(swap["install"]).name for swap in swaps)
+    names += ("cupy",) if name.startswith("cupy") else ()
     return name not in environment.packages and any(
         other.startswith(names) for other in environment.packages
     )
@@ -112,11 +106,10 @@ def _is_met(pin: Requirement, versions: Mapping[str, Version]) -> bool:
 def _finding(
     package: Package,
     pin: Requirement,
-    versions: Mapping[str, Version],
+    found: Version | None,
     environment: Environment,
     target: Target,
 ) -> Finding:
-    found = versions.get(pin.name)
     message = (
         f"{package.name} {package.version} requires {pin.name}{pin.specifier} (found "
         f"{found or 'none'})."
@@ -155,31 +148,22 @@ def _fixes(
     environment: Environment,
     target: Target,
 ) -> Iterator[Fix]:
-    elsewhere = pin.name == "torch" and is_another_torch(environment, target)
-    yield install_fix(
-        f"Install what {package.name} asks for",
-        environment,
-        [f"{pin.name}{pin.specifier}"],
-        elsewhere=elsewhere,
-    )
+    elsewhere = pin.name == "torch" and usage.is_another_torch(environment, target)
+    title = f"Install what {package.name} asks for"
+    yield install_fix(title, environment, [f"{pin.name}{pin.specifier}"], elsewhere=elsewhere)
     if found is None or elsewhere or package.name in COMPANIONS:
         return
-    fitting = [
-        version
-        for version, release in index.releases(package.name).items()
-        if all(
-            _is_met(p, {pin.name: found})
-            for p in _pins(release.as_package(), environment, pin.name)
-            if p.name == pin.name
-        )
-    ]
+
+    def takes_it(release: index.Release) -> bool:
+        pins = (p for p in _pins(release.as_package(), environment, pin.name) if p.name == pin.name)
+        return all(_is_met(own, {pin.name: found}) for own in pins)
+
+    fitting = [version for version, r in index.releases(package.name).items() if takes_it(r)]
     newer = [f">={version}" for version in fitting if version > package.version][:1]
     older = [f"<={version}" for version in fitting if version < package.version][-1:]
     # An old release that declares no bound was only written before the bound was known.
     too_old = any(
-        clause.operator in (">", ">=", "==", "~=")
-        and found < Version(clause.version.removesuffix(".*"))
-        for clause in pin.specifier
+        c.operator in (">", ">=", "==", "~=") and found < bound_of(c) for c in pin.specifier
     )
     for allowed in older if too_old else newer:
         yield install_fix(

@@ -20,13 +20,9 @@ def _check(target: Target, trace: Trace) -> Iterator[Finding]:
     incidents = [incident for incident in incidents if incident.how == "sent"] or incidents
     if incidents:
         first, *others = distinct(incidents)
-        finding = observed_error(
-            ID,
-            _MESSAGES[first.how].format(target.kind),
-            first,
-            "Keep the data set on the CPU, and move each batch in the training loop",
-            NO_WORKERS,
-        )
+        advice = "Keep the data set on the CPU, and move each batch in the training loop"
+        message = _MESSAGES[first.how].format(target.kind)
+        finding = observed_error(ID, message, first, advice, NO_WORKERS)
         steps = [used(first.site), moved(first.made, "put on the device here")]
         yield located(finding, *steps, *(used(other.site, "and here") for other in others))
 
