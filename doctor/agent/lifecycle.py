@@ -38,9 +38,11 @@ def attach(context: Context) -> ModuleWatch:
         events.enter("virtual device")
         if int(build.version.split(".")[0]) < 2:
             raise RuntimeError(f"it needs torch 2.0 or newer, and this is {build.version}")
+        from . import workers
         from .virtual.device import switch_on
 
         context.device = switch_on(context.request, events, watch)
+        workers.install(context.device)
     return watch
 
 

@@ -16,7 +16,6 @@ LIBRARIES = (
     "diffusers",
     "h5py",
     "huggingface_hub",
-    "lightning",
     "mlflow",
     "neptune",
     "pyarrow",

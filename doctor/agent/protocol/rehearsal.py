@@ -22,7 +22,6 @@ class DeviceSpec(Record):
     visible_by: str = ""  # the variable with which a program chooses among them
     visible: str | None = None  # what the tool has set it to
     macos: tuple[int, ...] | None = None
-    processor: str | None = None  # as platform.processor() would say
     working_set: int | None = None
     spawns: bool = False  # its workers, by default
     collectives: str = "gloo"

@@ -6,16 +6,14 @@ import multiprocessing
 import multiprocessing.context as contexts
 import os
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Callable
+from typing import Any, Callable
 
 from .. import sites
 from ..protocol.base import NOWHERE
 from ..protocol.incidents import MainGuard, WorkerDevice
+from ..virtual.state import State
 from .main_guard import unguarded_line
 from .pickling import examine
-
-if TYPE_CHECKING:
-    from ..virtual.state import State
 
 _CAN_FORK = "fork" in multiprocessing.get_all_start_methods()
 

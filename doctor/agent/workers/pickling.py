@@ -10,7 +10,7 @@ import sys
 import types
 from multiprocessing.process import BaseProcess
 from multiprocessing.reduction import ForkingPickler
-from typing import TYPE_CHECKING, Any, Iterator, Literal
+from typing import Any, Iterator, Literal
 
 import torch
 
@@ -18,11 +18,9 @@ from .. import sites
 from ..protocol.base import NOWHERE, Site
 from ..protocol.incidents import Unpicklable
 from ..stops import summarise
+from ..virtual.state import State
+from ..virtual.tags import Tag
 from .main_guard import defined_only_under_guard
-
-if TYPE_CHECKING:
-    from ..virtual.state import State
-    from ..virtual.tags import Tag
 
 _MOST_ITEMS = 64
 _DEEPEST = 12

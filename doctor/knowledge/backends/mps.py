@@ -50,7 +50,6 @@ class Mps(Backend):
         return replace(
             super().spec(target),
             macos=target.macos.release if target.macos else None,
-            processor="arm",
             recast={dtype: limit.instead for limit in lost for dtype in limit.dtypes},
             opens_composites=True,
             shares_tensors=False,

@@ -67,3 +67,14 @@ def test_the_programs_own_cuda_visible_devices(tmp_path):
     """
     path = write_program(tmp_path, source)
     assert located(judged(command_trace(path, "2xa100"), "2xa100")) == marked(path)
+
+
+def test_a_script_that_asks_for_apple_s_processor_takes_the_mac_s_branch(tmp_path):
+    source = """
+    import platform
+    train()
+    if platform.processor() == "arm":
+        torch.ones(2, dtype=torch.float64, device=device)  # -> dtype-unsupported
+    """
+    path = write_program(tmp_path, source)
+    assert located(judged(command_trace(path, "mps"))) == marked(path)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import platform
 from typing import Any
 
 import torch
@@ -38,6 +39,7 @@ def install(state: State) -> None:
         Event=Event,
     )
     if present:
+        platform.processor = answer("arm")  # Lightning asks before it offers mps, as scripts do
         state.stand_ins["scaled_dot_product_attention"] = attention_by(_fused_for_inference)
 
 

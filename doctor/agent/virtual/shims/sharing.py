@@ -9,7 +9,7 @@ import torch
 from torch.multiprocessing import reductions
 from torch.utils.data._utils import collate
 
-from ... import sites, workers
+from ... import sites
 from ...hooks import around
 from ...protocol.incidents import WorkerDevice
 from ..state import State
@@ -18,7 +18,6 @@ from ..tags import CPU
 
 def install(state: State) -> None:
     """A tensor keeps its tag in another process, and a loader the line that made it."""
-    workers.install(state)
     stack_shared = collate.default_collate_fn_map[torch.Tensor]
 
     @around(torch.utils.data.DataLoader, "__init__")
