@@ -65,12 +65,9 @@ def _devices(machine: Environment, place: Place, request: Request) -> list[Devic
     """A plain `cuda` is this rank's own GPU."""
     index = _own_gpu(machine, place)
     suffix = f":{index}" if index >= max(len(machine.gpus), 1) else ""
-    return [
-        Device(device.name + suffix, device.backend, index)
-        if device.backend.is_numbered and device.name == device.backend.kind
-        else device
-        for device in request.devices or [best_device(machine)]
-    ]
+    asked = request.devices or [best_device(machine)]
+    own = {d: Device(d.name + suffix, d.backend, index) for d in asked if d.name == d.backend.kind}
+    return [own.get(device, device) if device.backend.is_numbered else device for device in asked]
 
 
 def _own_gpu(machine: Environment, place: Place) -> int:

@@ -81,8 +81,5 @@ def guarded(mode: Mode | None, allow_write: Sequence[str], insist: bool) -> Iter
 
 
 def _kernel_barrier(root: Path, writable: Sequence[str]) -> Barrier | None:
-    return (
-        overlay.barrier(root / "layers", writable)
-        or landlock.barrier(writable)
-        or seatbelt.barrier(writable)
-    )
+    best = overlay.barrier(root / "layers", writable)
+    return best or landlock.barrier(writable) or seatbelt.barrier(writable)

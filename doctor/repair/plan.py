@@ -196,11 +196,9 @@ def _pointing_at(plan: Plan, finding: Finding, cured: bool) -> Finding:
         verified = plan.verified and not guess
         merged = Fix("command", title, plan.command, verified=verified, is_plan=True, proof=proof)
     else:
+        best, what = finding.fixes[first], f" ({needs})" if needs else ""
         merged = Fix(
-            "advice",
-            f"{finding.fixes[first].title}{f' ({needs})' * bool(needs)}. No install plan "
-            "could do that",
-            proof=finding.fixes[first].proof,
+            "advice", f"{best.title}{what}. No install plan could do that", proof=best.proof
         )
     others = [fix for fix in finding.fixes if not fix.changes]
     return replace(finding, fixes=(*others[:first], merged, *others[first:]))

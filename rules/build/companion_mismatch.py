@@ -6,19 +6,9 @@ from packaging.version import Version
 
 from torchdoctor.advice.commands import install_fix
 from torchdoctor.advice.torch_builds import companion_requirement, variant_of
-from torchdoctor.facts import (
-    Change,
-    Environment,
-    Finding,
-    Fix,
-    Package,
-    Rule,
-    Severity,
-    Skipped,
-    Target,
-    TorchBuild,
-    Trace,
-)
+from torchdoctor.facts import Environment, Finding, Fix, Package, Rule, Skipped, Target, Trace
+from torchdoctor.facts.environment import TorchBuild
+from torchdoctor.facts.finding import Change, Severity
 from torchdoctor.knowledge import builds, companions
 from torchdoctor.knowledge import packages as index
 from torchdoctor.knowledge.backends import backend_of

@@ -6,18 +6,8 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from torchdoctor.advice.commands import install_fix
-from torchdoctor.facts import (
-    Environment,
-    Finding,
-    Fix,
-    Package,
-    Rule,
-    Skipped,
-    Target,
-    TorchBuild,
-    Trace,
-    minor_of,
-)
+from torchdoctor.facts import Environment, Finding, Fix, Package, Rule, Skipped, Target, Trace
+from torchdoctor.facts.environment import TorchBuild, minor_of
 from torchdoctor.knowledge import companions
 from torchdoctor.knowledge import packages as index
 from torchdoctor.rules.shared.findings import misfit

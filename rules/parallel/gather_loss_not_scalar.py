@@ -11,14 +11,11 @@ ID = "gather-loss-not-scalar"
 def _check(trace: Trace) -> Iterator[Finding]:
     for group in grouped(trace.saw(seen.LossVector), lambda incident: line_of(incident.made)):
         first = group[0]
-        finding = observed_error(
-            ID,
-            "Behind DataParallel this loss has one value for each of "
-            f"{first.count or 'the'} GPUs, "
-            f"and {first.use}() needs a single number.",
-            first,
-            "Reduce it first: loss = loss.mean()",
+        values = (
+            f"Behind DataParallel this loss has one value for each of {first.count or 'the'} GPUs"
         )
+        message = f"{values}, and {first.use}() needs a single number."
+        finding = observed_error(ID, message, first, "Reduce it first: loss = loss.mean()")
         uses = (used(use.site, "taken for a number here") for use in group)
         yield located(finding, made(first.made, "gathered here"), *uses)
 

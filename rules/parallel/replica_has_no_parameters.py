@@ -14,13 +14,10 @@ def _check(trace: Trace) -> Iterator[Finding]:
     for incident in distinct(incidents):
         raised = incident.raised
         effect = "so taking its first item raises" if raised else "so this sees no weights"
-        finding = observed_error(
-            ID,
-            f"In a replica of DataParallel, parameters() is empty, {effect}.",
-            incident,
-            "Take the device and dtype from an input or from one weight, as in x.device",
-            "Use DistributedDataParallel, which makes no replicas",
-        )
+        message = f"In a replica of DataParallel, parameters() is empty, {effect}."
+        advice = "Take the device and dtype from an input or from one weight, as in x.device"
+        other = "Use DistributedDataParallel, which makes no replicas"
+        finding = observed_error(ID, message, incident, advice, other)
         if not raised:
             finding = replace(finding, severity="warning", raises=False)
         yield located(finding, used(incident.site, "asked for here"))

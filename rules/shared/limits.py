@@ -8,19 +8,8 @@ from typing import Any
 from packaging.version import Version
 
 from torchdoctor.advice.torch_builds import mps_release_fix
-from torchdoctor.facts import (
-    Confidence,
-    Environment,
-    Finding,
-    Fix,
-    Severity,
-    Skipped,
-    Target,
-    TorchBuild,
-    Trace,
-    minor_of,
-)
-from torchdoctor.facts.finding import as_fixes
+from torchdoctor.facts import Environment, Finding, Fix, Skipped, Target, TorchBuild, Trace
+from torchdoctor.facts.finding import Severity, as_fixes
 from torchdoctor.facts.scanned import Scanned
 from torchdoctor.facts.source import Sighting
 from torchdoctor.knowledge import mps_ops
@@ -109,7 +98,6 @@ def limit_finding(
     severity: Severity = "warning" if doubt or limit.effect == "warning" else "error"
     if limit.rare or limit.effect == "cpu_fallback":
         severity = "note"
-    confidence: Confidence = "suspected" if doubt else "observed" if limit.permanent else "derived"
     fixes = list(as_fixes([advice or limit.advice]))
     if first := _first_release_without(limit, build.minor, target.macos):
         fixes.append(mps_release_fix(environment, target, first, "lifts this limit"))
@@ -118,7 +106,7 @@ def limit_finding(
     return Finding(
         limit.rule,
         severity,
-        confidence,
+        "suspected" if doubt else "observed" if limit.permanent else "derived",
         f"{message} {doubt}" if doubt else message,
         evidence={"limit": limit.id, "torch": build.version},
         fixes=tuple(fixes),
@@ -128,7 +116,7 @@ def limit_finding(
 
 def _first_release_without(limit: Limit, current: Version, macos: Version | None) -> Version | None:
     if limit.fixed_in:
-        return minor_of(Version(limit.fixed_in))
+        return TorchBuild(limit.fixed_in).minor
     # One limit can give way to another on the same arguments, which is no cure.
     same = attrgetter("condition", "ops", "dtypes")
     kin = [other for other in limits(limit.rule) if same(other) == same(limit)]

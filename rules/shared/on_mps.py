@@ -3,17 +3,10 @@
 from torchdoctor.facts import OpUse, Target, TorchBuild
 from torchdoctor.facts.lines import Step, made, used
 from torchdoctor.knowledge import mps_ops
-from torchdoctor.knowledge.torch_sources import (
-    ABSENT,
-    EXPLICIT,
-    FALLBACK,
-    IMPLICIT,
-    MISSING,
-    NATIVE,
-    SPARSE,
-)
+from torchdoctor.knowledge import torch_sources as marks
 
 NOT_REACHED = "unreached"
+_COMPOSITE = (marks.IMPLICIT, marks.EXPLICIT)
 # Kernels that torch picks only for CPU tensors.
 _CPU_ONLY = (
     "mkldnn_",
@@ -51,15 +44,15 @@ def status_on_mps(op: OpUse, build: TorchBuild) -> str:
         return NOT_REACHED
     if op.phase != "backward" and mps_ops.is_off_the_path(op.call, op.base, build):
         return NOT_REACHED
-    if any(mps_ops.status(outer, build) not in (IMPLICIT, EXPLICIT) for outer in op.within):
+    if any(mps_ops.status(outer, build) not in _COMPOSITE for outer in op.within):
         return NOT_REACHED
     status = mps_ops.status(op.name, build)
     if op.is_sparse:
-        if mps_ops.status(SPARSE + op.name, build) == NATIVE:
-            return NATIVE
-        return status if status in (IMPLICIT, EXPLICIT, ABSENT) else MISSING
-    if status == MISSING and _wrapper_falls_back(op, build):
-        return FALLBACK
+        if mps_ops.status(marks.SPARSE + op.name, build) == marks.NATIVE:
+            return marks.NATIVE
+        return status if status in (*_COMPOSITE, marks.ABSENT) else marks.MISSING
+    if status == marks.MISSING and _wrapper_falls_back(op, build):
+        return marks.FALLBACK
     return status
 
 
@@ -73,4 +66,4 @@ def steps_of(op: OpUse) -> list[Step]:
 
 def _wrapper_falls_back(op: OpUse, build: TorchBuild) -> bool:
     wrapper = "linalg_svd" if op.base == "_linalg_svd" and op.call not in _BYPASS_SVD else op.call
-    return any(mps_ops.status(name, build) == FALLBACK for name in mps_ops.overloads(wrapper))
+    return any(mps_ops.status(name, build) == marks.FALLBACK for name in mps_ops.overloads(wrapper))

@@ -16,7 +16,7 @@ from torchdoctor.rules.shared.imports import NUMPY_ABI
 
 from .causes import cause, guess, ran_without
 from .driver import absent_gpu
-from .fixes import HARDCODED, build_fix, fixes_of_import
+from .fixes import HARDCODED, OLD_DRIVER, build_fix, fixes_of_import
 
 SIGNS = Signs()
 
@@ -115,8 +115,7 @@ def _no_cuda(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
         if not (build and (build.cuda or build.hip)):
             yield _cpu_build(case)
         yield absent_gpu(case).doubted()
-        message = "The NVIDIA driver is older than this torch's CUDA needs."
-        yield guess("driver-too-old", message, "Update the NVIDIA driver")
+        yield OLD_DRIVER
 
 
 def _cpu_build(case: LogContext) -> Finding:

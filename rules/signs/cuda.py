@@ -13,7 +13,7 @@ from torchdoctor.rules.cuda.cuda_arch_missing import borrowed_kernels
 from torchdoctor.rules.cuda.cuda_library_mismatch import OWN_WHEELS
 
 from .causes import cause, guess, on
-from .fixes import CLEAR_PATH, build_fix, extension_fault
+from .fixes import CLEAR_PATH, OLD_DRIVER, build_fix, extension_fault
 from .memory import exhausted
 
 SIGNS = Signs()
@@ -73,11 +73,7 @@ def _no_kernel_image(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
 
 SIGNS.suggests(
     r"device kernel image is invalid",
-    guess(
-        "driver-too-old",
-        "The driver is older than the CUDA that compiled this kernel.",
-        "Update the NVIDIA driver",
-    ),
+    OLD_DRIVER.doubted("The driver is older than the CUDA that compiled this kernel."),
     guess(
         "cuda-arch-missing",
         "The kernel was compiled for another GPU.",

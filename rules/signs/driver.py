@@ -12,7 +12,7 @@ from torchdoctor.rules.cuda import device_ordinal
 from torchdoctor.rules.cuda.device_ordinal import GRANT_ACCESS, SEE_HOLDER, driver_advice
 
 from .causes import cause, guess, ran_without
-from .fixes import CLEAR_PATH, HARDCODED, build_fix
+from .fixes import CLEAR_PATH, HARDCODED, OLD_DRIVER, build_fix
 
 SIGNS = Signs()
 _NO_CUDA = r"(?i)cuda|\bGPUs?\b|NVIDIA|not implemented for 'Half'"
@@ -112,7 +112,7 @@ SIGNS.means(
 @SIGNS.on(r"CUDA (?:runtime )?error(?: \(\d+\) )?: unknown error")
 def _unknown(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
     yield absent_gpu(case).doubted("The driver does not answer, as after a suspend or an update.")
-    yield guess("driver-too-old", "The driver does not suit this CUDA.", "Update the NVIDIA driver")
+    yield OLD_DRIVER.doubted("The driver does not suit this CUDA.")
 
 
 SIGNS.means(
@@ -138,11 +138,8 @@ def _no_gpu(case: LogContext, _: re.Match[str]) -> Iterator[Finding]:
         return
     yield absent_gpu(case)
     if case.says(r"Found no|No \w+ GPUs") and not case.environment.gpus:
-        yield guess(
-            "device-hardcoded",
-            "The machine has no such GPU, and the code names CUDA all the same.",
-            "Choose the device with torch.cuda.is_available(), and use no .cuda()",
-        )
+        message = "The machine has no such GPU, and the code names CUDA all the same."
+        advice = "Choose the device with torch.cuda.is_available(), and use no .cuda()"
+        yield guess("device-hardcoded", message, advice)
     elif case.says("Unexpected error"):
-        message = "The NVIDIA driver is older than this torch's CUDA needs."
-        yield guess("driver-too-old", message, "Update the NVIDIA driver")
+        yield OLD_DRIVER

@@ -19,6 +19,9 @@ CLEAR_PATH = Fix(
     "If another CUDA is on LD_LIBRARY_PATH, it shadows torch's own. Clear it",
     env={"LD_LIBRARY_PATH": ""},
 )
+OLD_DRIVER = guess(
+    "driver-too-old", "The NVIDIA driver is older than this CUDA needs.", "Update the NVIDIA driver"
+)
 HARDCODED = cause(
     "device-hardcoded",
     "The code names CUDA, on a machine where it was meant to use another device.",

@@ -1,21 +1,12 @@
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from torchdoctor.advice.commands import install_fix
-from torchdoctor.facts import (
-    Environment,
-    Finding,
-    Fix,
-    Package,
-    Rule,
-    Severity,
-    Skipped,
-    Target,
-    Trace,
-)
+from torchdoctor.facts import Environment, Finding, Fix, Package, Rule, Skipped, Target, Trace
 from torchdoctor.knowledge import packages as index
 from torchdoctor.knowledge.companions import COMPANIONS
 from torchdoctor.knowledge.nvidia_wheels import library_of
@@ -114,31 +105,24 @@ def _finding(
         f"{package.name} {package.version} requires {pin.name}{pin.specifier} (found "
         f"{found or 'none'})."
     )
-    severity: Severity = "warning"
-    releases, enforced = _ENFORCED.get(package.name, (SpecifierSet(), ()))
-    if environment.origin == "planned" and package.installer != "conda":
-        severity, message = "error", f"{message} An installer refuses the two together."
-    elif (
-        pin.name in enforced
-        and found
-        and package.version in releases
-        and not environment.imports_cleanly(package.name)
-    ):
-        severity, message = "error", f"{message} It checks that on import, and stops."
-    return Finding(
+    finding = Finding(
         ID,
-        severity,
+        "warning",
         "observed" if environment.lists_all_packages else "derived",
         message,
-        evidence={
-            "package": package.name,
-            "version": str(package.version),
-            "unmet": {f"{pin.name}{pin.specifier}": str(found or "none")},
-        },
         fixes=tuple(_fixes(package, pin, found, environment, target)),
         packages=(package.name, pin.name),
         import_error=pin.name.replace("-", "."),
     )
+    unmet = {f"{pin.name}{pin.specifier}": str(found or "none")}
+    finding = finding.adding(package=package.name, version=str(package.version), unmet=unmet)
+    if environment.origin == "planned" and package.installer != "conda":
+        return replace(finding, severity="error").adding("An installer refuses the two together.")
+    releases, enforced = _ENFORCED.get(package.name, (SpecifierSet(), ()))
+    is_enforced = found and pin.name in enforced and package.version in releases
+    if is_enforced and not environment.imports_cleanly(package.name):
+        return replace(finding, severity="error").adding("It checks that on import, and stops.")
+    return finding
 
 
 def _fixes(

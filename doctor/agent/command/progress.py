@@ -135,11 +135,8 @@ class Progress:
         self._spent_at = since, passes = self._spent_at or (now, self.passes)
         allowed = passes * (2 if self.was_cut or self._overtime else 0)
         patience = max(_OVERTIME_SECONDS, since - self._started)
-        if (
-            {"eval", "save"} <= self._phases
-            or self.passes - passes >= allowed
-            or now - since > patience
-        ):
+        is_overdue = self.passes - passes >= allowed or now - since > patience
+        if is_overdue or {"eval", "save"} <= self._phases:
             self.stop()
 
     def _before_step(self, optimizer: Any, *_: Any) -> None:

@@ -119,11 +119,8 @@ def _redirect_open(writes: Writes) -> _Function:
 
 def _replace_copies(swaps: dict[int, _Function]) -> None:
     for module in filter(None, map(sys.modules.get, _EARLY_COPIERS)):
-        classes = [
-            value
-            for value in vars(module).values()
-            if isinstance(value, type) and value.__module__ == module.__name__
-        ]
+        defined = (value for value in vars(module).values() if isinstance(value, type))
+        classes = [kind for kind in defined if kind.__module__ == module.__name__]
         for owner in (module, *classes):
             for name, value in list(vars(owner).items()):
                 copied = value.__func__ if isinstance(value, staticmethod) else value

@@ -77,11 +77,8 @@ def build(name: str, maker: Any, init: dict[str, Any], module: ModuleType, event
 
 
 def _required(maker: Any) -> list[str]:
-    return [
-        name
-        for name, parameter in parameters_of(maker).items()
-        if parameter.default is parameter.empty and parameter.kind not in VARIADIC
-    ]
+    parameters = parameters_of(maker).values()
+    return [p.name for p in parameters if p.default is p.empty and p.kind not in VARIADIC]
 
 
 def _takes_init_as_config(maker: Any, init: Collection[str]) -> str | None:

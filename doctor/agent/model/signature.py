@@ -60,14 +60,8 @@ def omitted_inputs(model: Any, passed: Collection[str]) -> list[str]:
         annotation = str(parameters[name].annotation)
         return "Tensor" in annotation or not _NOT_A_TENSOR.search(annotation)
 
-    return [
-        name
-        for name in _declared(model)
-        if name not in whole
-        and parameters[name].default is None
-        and is_tensor(name)
-        and not _OPTION.match(name)
-    ]
+    optional = (n for n in _declared(model) if n not in whole and parameters[n].default is None)
+    return [name for name in optional if is_tensor(name) and not _OPTION.match(name)]
 
 
 def _declared(model: Any) -> list[str]:

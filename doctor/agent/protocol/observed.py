@@ -122,12 +122,8 @@ class MemoryUse(Event):
 
     @property
     def parts(self) -> dict[str, int]:
-        return {
-            "weights": self.weights,
-            "gradients": self.gradients,
-            "optimizer": self.optimizer,
-            "activations": self.activations,
-        }
+        names = ("weights", "gradients", "optimizer", "activations")
+        return {name: getattr(self, name) for name in names}
 
     @property
     def peak(self) -> int:

@@ -46,11 +46,8 @@ def cast_arguments(
     def cast(value: Any) -> Any:
         if type(value) in (list, tuple):
             return type(value)(map(cast, value))
-        is_cast = (
-            isinstance(value, torch.Tensor)
-            and value.dtype in _CAST
-            and state.tags.device_of(value) != CPU
-        )
+        is_float = isinstance(value, torch.Tensor) and value.dtype in _CAST
+        is_cast = is_float and state.tags.device_of(value) != CPU
         return _cast(state, value, dtype) if is_cast else value
 
     with torch._C.DisableTorchFunction():

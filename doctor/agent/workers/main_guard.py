@@ -22,11 +22,8 @@ def unguarded_line() -> tuple[str, int] | None:
         return None
     line = frame.f_lineno
     for guard in _guards(module):
-        leaves_early = (
-            guard.lineno < line
-            and "exit" in ast.dump(guard).lower()
-            and "NotEq" in ast.dump(guard.test)
-        )
+        exits = "exit" in ast.dump(guard).lower() and "NotEq" in ast.dump(guard.test)
+        leaves_early = exits and guard.lineno < line
         if leaves_early or guard.lineno <= line <= (guard.end_lineno or 0):
             return None
     return frame.f_code.co_filename, line
@@ -40,21 +37,14 @@ def defined_only_under_guard(name: str) -> int | None:
     guarded = {
         id(node) for guard in _guards(module) for part in guard.body for node in ast.walk(part)
     }
-    places = [
-        node
-        for node in ast.walk(module)
-        if isinstance(node, (ast.FunctionDef, ast.ClassDef)) and node.name == name
-    ]
+    defined = (n for n in ast.walk(module) if isinstance(n, (ast.FunctionDef, ast.ClassDef)))
+    places = [node for node in defined if node.name == name]
     return places[0].lineno if places and all(id(node) in guarded for node in places) else None
 
 
 def _guards(module: ast.Module) -> list[ast.If]:
-    return [
-        node
-        for node in ast.walk(module)
-        if isinstance(node, ast.If)
-        and any(word in ast.dump(node.test) for word in _TELLS_PARENT_FROM_CHILD)
-    ]
+    tests = ((node, ast.dump(node.test)) for node in ast.walk(module) if isinstance(node, ast.If))
+    return [node for node, test in tests if any(word in test for word in _TELLS_PARENT_FROM_CHILD)]
 
 
 def _reimported_main() -> ast.Module | None:

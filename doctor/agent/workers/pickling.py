@@ -89,11 +89,8 @@ class _Trial:
                 self.on_device = tag
             return part.is_leaf or not part.requires_grad
         homes = [base.__module__.partition(".")[0] for base in kind.__mro__]
-        is_array = (
-            homes[0] == "numpy"
-            and kind.__name__ in ("ndarray", "memmap")
-            and not part.dtype.hasobject
-        )
+        is_numpys = homes[0] == "numpy" and kind.__name__ in ("ndarray", "memmap")
+        is_array = is_numpys and not part.dtype.hasobject
         return is_array or bool({"multiprocessing", "_ctypes", "socket"} & set(homes))
 
 

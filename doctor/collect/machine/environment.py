@@ -30,15 +30,10 @@ def read_environment(python: str | None) -> Environment:
     build = read_build(Path(folder), packages.get("torch")) if folder else None
     survey = survey_gpus()
     visible = survey.visible(os.environ.get("CUDA_VISIBLE_DEVICES"))
+    installer = find_installer(found.prefix, found.has_pip, packages)
+    known = found.executable, Version(found.version), found.markers
     environment = Environment(
-        Interpreter(
-            found.executable,
-            Version(found.version),
-            found.markers,
-            find_installer(found.prefix, found.has_pip, packages),
-            find_shell(),
-            conda_prefix,
-        ),
+        Interpreter(*known, installer, find_shell(), conda_prefix),
         platform,
         packages,
         build and with_catalogue_arches(build, platform, packages.get("torch")),

@@ -39,11 +39,8 @@ def handed_over(model: Any, inputs: Any) -> Iterator[ModelRequest]:
     else:
         given = () if inputs is None else inputs if isinstance(inputs, tuple) else (inputs,)
         named = [(None, value) for value in given]
-    makers = (
-        list(map(type, model.modules()))
-        if torch and isinstance(model, torch.nn.Module)
-        else [model]
-    )
+    is_module = torch and isinstance(model, torch.nn.Module)
+    makers = list(map(type, model.modules())) if is_module else [model]
     with tempfile.TemporaryDirectory(prefix="torchdoctor-") as folder:
         path = os.path.join(folder, "model")
         with open(path, "wb") as file:

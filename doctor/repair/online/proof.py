@@ -38,13 +38,9 @@ def prove(
     after = _packages_after(resolution, outcome, before)
     tools = " and ".join(resolution.tools)
     start = f"In a dry run, {tools} resolved it" if tools else "It only removes packages"
-    faults = [
-        *_departures(resolution, after, outcome, before),
-        *_broken_pins(after, before),
-    ] or [
-        f"then {finding.message.rstrip('.')}"
-        for finding in new_errors(_judged(resolution, after, outcome, before))
-    ]
+    faults = [*_departures(resolution, after, outcome, before), *_broken_pins(after, before)]
+    errors = () if faults else new_errors(_judged(resolution, after, outcome, before))
+    faults += (f"then {finding.message.rstrip('.')}" for finding in errors)
     if faults:
         return False, f"{start}, but {listed(faults, _MOST_NAMED, '; ')}."
     named = {move.package for move in outcome.moves if move.after and move.after[0].isdigit()}

@@ -67,11 +67,8 @@ def _install_groups(state: State) -> None:
 
     def checking(name: str, collective: Any) -> Callable[..., Any]:
         def checked(*args: Any, **kwargs: Any) -> Any:
-            alone = (
-                asked == ["nccl"]
-                and kwargs.get("group") is None
-                and sites.owner_of(sites.caller()) != "torch"
-            )
+            alone = asked == ["nccl"] and kwargs.get("group") is None
+            alone = alone and sites.owner_of(sites.caller()) != "torch"
             for tag in map(state.tags.get, tensors_in(*args, *kwargs.values()) if alone else ()):
                 if tag and tag.device == CPU:
                     state.recorder.incident(NcclOnCpu(sites.here(), tag.born, call=name))

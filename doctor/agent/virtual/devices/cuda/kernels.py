@@ -89,13 +89,9 @@ def _cuda_fuses(state: State, call: TorchCall, given: dict[str, Any]) -> bool:
             return True
     dtypes = (torch.float32, *HALF) if major >= 8 else (torch.float32, torch.float16)
     alignment = 8 if half and major >= 7 else 4 if major >= 8 else 1
-    return bool(
-        switches.mem_efficient_sdp_enabled()
-        and major >= 5
-        and query.dtype in dtypes
-        and not grouped
-        and not any(t.size(-1) % alignment for t in tensors)
-    )
+    is_aligned = not any(t.size(-1) % alignment for t in tensors)
+    fits = major >= 5 and query.dtype in dtypes and is_aligned and not grouped
+    return bool(fits and switches.mem_efficient_sdp_enabled())
 
 
 def _cpu_fuses(given: dict[str, Any]) -> bool:
