@@ -30,7 +30,8 @@ def parse(words: Sequence[str]) -> Settings:
     try:
         result = app(words[1:] if named else words, program, standalone_mode=False)
     except typer.TyperException as error:
-        raise UsageError(f"{error.format_message().rstrip('.')}. See {program} --help.") from None
+        said = re.sub(r"(?<![.?])$", ".", error.format_message())
+        raise UsageError(f"{said} See {program} --help.") from None
     if result is None:
         raise UsageError("Name a command, as in: torchdoctor check --device mps. See --help.")
     if not isinstance(result, Settings):

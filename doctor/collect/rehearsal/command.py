@@ -28,7 +28,6 @@ class Command:
 
 def parse_command(words: Sequence[str], steps: int | None) -> Command:
     """Asks the launchers, in order, how to start these words."""
-    words = words[1:] if words[:1] == ["--"] else words
     if not words:
         raise UsageError("Name the command, as in: torchdoctor run --device mps -- python train.py")
     if steps is not None and steps < 1:
