@@ -1,6 +1,7 @@
 """Lets a step on the real device overrule what the tables and the virtual device said."""
 
 from dataclasses import replace
+from typing import Literal
 
 from ..facts import Environment, Failure, Finding, Skipped, TargetReport, Trace
 from ..facts.finding import REHEARSAL, worst_first
@@ -24,14 +25,18 @@ def with_real_step(part: TargetReport, trace: Trace, environment: Environment) -
 
 def _with_failure(part: TargetReport, failure: Failure, environment: Environment) -> TargetReport:
     from ..facts.log import Complaint, Log, LogFrame
-    from .signs import SignReader
+    from .signs import Reading, SignReader
 
     frames = failure.site.frames
     calls = tuple(LogFrame(f.file, f.line, module=f.package, user=f.user) for f in frames[::-1])
     said = " ".join(failure.message.split())
-    complaint = Complaint("error", failure.exception or "", said, 0, calls, last=True)
+    # Without an exception, the message holds only the last line that the process printed.
+    kind: Literal["error", "remark"] = "error" if failure.exception else "remark"
+    complaint = Complaint(kind, failure.exception or "", said, 0, calls, last=True)
     reader = SignReader(Log("", text=str(failure)), environment, part.target, part.findings)
     reading = reader.read(complaint)
+    if failure.stopped in ("timeout", "tool") or not reading.is_fatal:
+        reading = Reading(complaint)
     part = replace(part, skipped=(*part.skipped, *reader.gaps))
     lines = {(frame.file, frame.line) for frame in frames}
 
@@ -42,7 +47,7 @@ def _with_failure(part: TargetReport, failure: Failure, environment: Environment
 
     pairs = ((f, cause) for cause in reading.causes for f in part.findings if foresaw(f, cause))
     known, cause = next(pairs, (reading.foreseen, reading.causes[0] if reading.is_sure else None))
-    if cause is None or cause.severity == "note":
+    if cause is None or not (known or cause.severity == "error"):
         if part.trace and part.trace.failure:  # the same stop, which the rules report already
             return part
         gap = Skipped(REHEARSAL, f"On {part.target.device}: {explain_stop(failure)}", True)

@@ -142,6 +142,8 @@ class SharedLibrary:
 
 @dataclass(frozen=True)
 class Environment:
+    """A machine, whether live, recorded or planned. Its fields are the snapshot format."""
+
     interpreter: Interpreter
     platform: Platform
     packages: Mapping[str, Package] = field(default_factory=dict)

@@ -22,6 +22,8 @@ REHEARSAL = "rehearsal"  # stands in `skipped` for a gap that no one rule owns
 
 @dataclass(frozen=True)
 class Location:
+    """The line that the user should change."""
+
     file: str
     line: int
     # The code, where the file would not give it: in a notebook, or in a log from another machine.
@@ -47,6 +49,8 @@ class Change:
 
 @dataclass(frozen=True)
 class Fix:
+    """A command, a patch or variables go in the field that its kind names."""
+
     kind: Literal["command", "patch", "env", "advice"]
     title: str
     command: str | None = None
@@ -60,6 +64,8 @@ class Fix:
 
 @dataclass(frozen=True)
 class Finding:
+    """One fault. An error needs a fix, and cannot be a guess."""
+
     rule: str
     severity: Severity
     confidence: Confidence
@@ -93,6 +99,8 @@ class Finding:
 
 @dataclass(frozen=True)
 class Skipped:
+    """What a rule could not judge, or does not apply to."""
+
     rule: str
     reason: str
     blocking: bool = False  # the user asked for this very thing, so the verdict is incomplete

@@ -47,6 +47,7 @@ class Rule:
     weighing: Weighing = Weighing()
 
     def applies_to(self, target: Target) -> bool:
+        """Whether it is for this kind of device."""
         return self.devices is None or target.kind in self.devices
 
     def wants(self, fact: str) -> bool:

@@ -19,6 +19,8 @@ class Capacity:
 
 @dataclass(frozen=True)
 class Target:
+    """One --device, as it is judged: of the examined machine, or virtual."""
+
     name: str
     kind: DeviceKind
     virtual: bool

@@ -28,6 +28,8 @@ class RealStep:
 
 @dataclass(frozen=True)
 class Trace:
+    """One model or command on one target."""
+
     torch: str = ""  # the version that rehearsed
     model: str | None = None
     command: tuple[str, ...] = ()

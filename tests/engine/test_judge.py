@@ -151,3 +151,18 @@ def test_a_sign_that_crashes_is_reported_and_the_next_is_read(monkeypatch):
     report = on_real("cuda", GPU, failing(OOM))
     assert loud(report) == [("error", "out-of-memory")]
     assert [s.blocking for s in report.skipped if "ZeroDivisionError" in s.reason] == [True]
+
+
+@pytest.mark.parametrize(
+    ("printed", "how", "rules"),
+    [
+        ("what(): CUDA error: invalid device ordinal", dict(ended="crash"), ["device-ordinal"]),
+        ("retrying after CUDA out of memory", dict(ended="timeout", stopped="timeout"), []),
+        ("GPU available: True, used: False", dict(ended="crash"), []),
+    ],
+)
+def test_a_last_line_counts_only_where_the_process_died_of_it(printed, how, rules):
+    failure = Failure("forward", f'the process ended after printing "{printed}"', **how)
+    report = on_real("cuda", GPU, replace(HEALTHY, real=RealStep(("move",), failure)))
+    assert [finding.rule for finding in report.findings] == rules
+    assert report.verdict == ("fail" if rules else "incomplete")

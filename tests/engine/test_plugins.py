@@ -27,6 +27,8 @@ F.gelu(torch.ones(3))
 F.relu(torch.ones(3, device=device))
 if torch.cuda.is_available():
     F.gelu(torch.ones(3).cuda())
+layer = torch.nn.GELU()
+layer(torch.ones(3, device=device))
 """
 
 
@@ -49,7 +51,7 @@ def test_a_source_check_fires_only_where_the_target_runs_the_call(install):
     where = install(SOURCE_RULE)
     report = check("script.py", "--device", "mps", "--device", "a100", **where)
     found = [(f["target"], f["rule"], f["location"]["line"]) for f in report["findings"]]
-    assert found == [("mps", "house", 3), ("a100", "house", 7)]
+    assert found == [("mps", "house", 3), ("mps", "house", 8), ("a100", "house", 7)]
     assert "house" in report["targets"][0]["checked"]
     assert check("script.py", "--device", "mps", "--ignore", "house", **where)["findings"] == []
     assert "house" not in check("--static", **where)["targets"][0]["checked"]
