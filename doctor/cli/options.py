@@ -9,7 +9,8 @@ from ..facts import FailOn, Severity
 from ..knowledge.backends import BACKENDS
 from ..reports import Format
 
-_JUDGING = ("check", "run", "explain", "cluster")
+_RUNNING = ("check", "run")
+_JUDGING = (*_RUNNING, "explain", "cluster")
 _RECORDING = (*_JUDGING, "snapshot")
 
 
@@ -48,7 +49,7 @@ def _rule_ids() -> list[str]:
 _argument = _group("Arguments", form="argument")
 _subject, _target = _group("What to check", ("check",)), _group("Target")
 _machine, _rehearsal = _group("Examined machine"), _group("Rehearsal")
-_fixes, _rules, _report = _group("Fixes", ("check", "run")), _group("Rules"), _group("Report")
+_fixes, _rules, _report = _group("Fixes", _RUNNING), _group("Rules"), _group("Report")
 
 
 class Settings:
@@ -79,7 +80,8 @@ class Settings:
     env: str | None = _machine("FILE", "Judge a snapshot, or pasted collect_env or pip list.")
 
     steps: int | None = _rehearsal("N", "Optimizer steps. Default: about 8.", ("run",))
-    shapes_only: bool = _rehearsal("", "Allocate no weights or activations.", ("check", "run"))
+    stand_ins: bool = _rehearsal("", "Use random weights and data for absent downloads.", _RUNNING)
+    shapes_only: bool = _rehearsal("", "Allocate no weights or activations.", _RUNNING)
     guard: Literal["kernel", "python", "off"] | None = _rehearsal("", "How to protect your files.")
     allow_write: list[str] = _rehearsal("PATH", "Leave this path writable.")
     timeout: float = _rehearsal("SECONDS", "For each rehearsal.", default=300)

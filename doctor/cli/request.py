@@ -41,7 +41,12 @@ def request_from(settings: Settings) -> Request:
         exclude=settings.exclude,
         timeout=min(settings.timeout, _LONGEST_TIMEOUT),
         fail_on=settings.fail_on,
-        options=RehearsalOptions(settings.guard, tuple(settings.allow_write), settings.shapes_only),
+        options=RehearsalOptions(
+            settings.guard,
+            tuple(settings.allow_write),
+            settings.shapes_only,
+            stand_ins=settings.stand_ins,
+        ),
         mend="fix" if settings.fix else "diff" if settings.diff else None,
         policy=_policy(settings, found_by="scan" if only_scans else settings.command),
         write_baseline=settings.write_baseline,

@@ -36,6 +36,8 @@ def blocking_gap(trace: Trace) -> str | None:
             return (
                 f"{stop.rstrip('.')}. If the model is too big for this machine, pass --shapes-only."
             )
+        if trace.failure.stopped == "input" and (absent := _stand_ins(trace, used=False)):
+            return f"{stop.rstrip('.')}. Pass --stand-ins to use random values for {absent}."
         if trace.inventions:
             return f"{stop.rstrip('.')}. A value that --shapes-only invented may be the cause."
         return stop
@@ -63,10 +65,16 @@ def lesser_gaps(trace: Trace) -> Iterator[Skipped]:
         yield Skipped(
             REHEARSAL, f"Optional inputs left out: {listed(trace.omitted_inputs, _MOST_NAMES)}."
         )
+    if replaced := _stand_ins(trace, used=True):
+        yield Skipped(REHEARSAL, f"Random values stood in for {replaced}.")
     yield from (Skipped(REHEARSAL, text) for text in trace.not_rehearsed)
     yield from (
         Skipped(REHEARSAL, text) for text in dict.fromkeys(map(_invented, trace.inventions))
     )
+
+
+def _stand_ins(trace: Trace, used: bool) -> str:
+    return ", ".join(each.name for each in trace.stand_ins if each.used == used)
 
 
 def _invented(invention: Invention) -> str:

@@ -14,6 +14,7 @@ from ..agent.protocol.observed import (
     NumpyUse,
     OpUse,
 )
+from ..agent.protocol.rehearsal import StandIn
 
 _Seen = TypeVar("_Seen", bound=Incident)
 
@@ -35,6 +36,7 @@ class Trace:
     command: tuple[str, ...] = ()
     steps: int = 0
     inputs: tuple[str, ...] = ()
+    learned_from: str | None = None  # the script or file that gave the arguments and inputs
     sizes_guessed: bool = False
     phases: tuple[str, ...] = ()  # those that finished
     failure: Failure | None = None
@@ -56,6 +58,7 @@ class Trace:
     memory: tuple[MemoryUse, ...] = ()  # for each device
     shapes_only: bool = False
     inventions: tuple[Invention, ...] = ()
+    stand_ins: tuple[StandIn, ...] = ()
     real: RealStep | None = None
     interpreter: str | None = None  # in which a command loaded torch
 

@@ -71,12 +71,14 @@ def _rehearsal(part: TargetReport) -> dict[str, Any] | None:
         "model": trace.model,
         "command": trace.command or None,
         "inputs": trace.inputs,
+        "learned_from": trace.learned_from,
         "phases": trace.phases,
         "never_ran": trace.never_ran,
         "real_device": trace.real is not None,
         "memory": (fit := fullest(part.target, trace)) and _memory(fit, trace),
         "shapes_only": trace.shapes_only,
         "invented": list(map(_invention, trace.inventions)),
+        "stand_ins": [{"name": s.name, "kind": s.kind} for s in trace.stand_ins if s.used],
     }
 
 

@@ -55,6 +55,7 @@ def rehearsed(trace: Trace | None) -> str:
     steps = [counted(trace.steps, "step")] if trace.command else []
     ran = f"{shlex.join(trace.command) or model}: {', '.join([*steps, *trace.phases]) or 'built'}"
     remarks = {
+        f"as in {trace.learned_from}": trace.learned_from,
         "input sizes guessed": trace.sizes_guessed,
         "also on the real device": trace.real,
         "on shapes alone": trace.shapes_only,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from .base import Event, Gpu, Record
 
@@ -77,6 +77,7 @@ class Rehearse(Record):
     overtime: bool = False  # it may take a few more, to reach an evaluation
     virtual: bool = True
     shapes_only: bool = False
+    stand_ins: bool = False
     served: tuple[tuple[str, bytes], ...] = ()  # sources to load in place of these real paths
     inputs: tuple[Spec, ...] | None = None  # as an earlier rehearsal of the model found them
 
@@ -95,12 +96,26 @@ class Assumption(Event):
     text: str
 
 
+class StandIn(Event):
+    """Weights or data that are not on disk, and that random ones can replace."""
+
+    name: str
+    kind: Literal["weights", "data"]
+    used: bool  # without --stand-ins the program goes on to look for the real thing
+
+
 class MpsFallback(Event):
     """PYTORCH_ENABLE_MPS_FALLBACK was on when the program loaded torch."""
 
 
 class ModelBuilt(Event):
     name: str
+
+
+class Learned(Event):
+    """Where the model's arguments and inputs came from, if not from flags or guesses."""
+
+    source: str
 
 
 class InputsFound(Event):

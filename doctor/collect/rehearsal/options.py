@@ -13,3 +13,4 @@ class RehearsalOptions:
     allow_write: tuple[str, ...] = ()
     shapes_only: bool = False
     served: tuple[tuple[str, bytes], ...] = ()  # sources to load in place of these files
+    stand_ins: bool = False

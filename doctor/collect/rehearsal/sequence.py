@@ -33,7 +33,13 @@ def request_for(
         # Real GPUs must stay out of a virtual rehearsal. With none, the variable is the program's.
         visible="" if here.gpus or here.hidden_gpus else None,
     )
-    return Rehearse(spec, timeout, shapes_only=options.shapes_only, served=options.served)
+    return Rehearse(
+        spec,
+        timeout,
+        shapes_only=options.shapes_only,
+        stand_ins=options.stand_ins,
+        served=options.served,
+    )
 
 
 def rehearse_on(

@@ -21,6 +21,7 @@ def read_trace(run: AgentRun, torch_version: str) -> Trace:
         model=model.name if model else None,
         steps=max(counts, default=int("optimizer" in phases)),
         inputs=tuple(map(str, inputs.specs)),
+        learned_from=learned.source if (learned := run.last(rehearsal.Learned)) else None,
         sizes_guessed=inputs.guessed,
         phases=phases,
         failure=failure,
@@ -40,5 +41,6 @@ def read_trace(run: AgentRun, torch_version: str) -> Trace:
         imported=tuple(sorted(imported)) if imported and not failure else None,
         peak_memory_bytes=uses[-1].peak if uses else None,
         memory=tuple(memory[device] for device in sorted(memory)),
+        stand_ins=tuple(dict.fromkeys(run.all(rehearsal.StandIn))),
         inventions=run.all(observed.Invention),
     )
