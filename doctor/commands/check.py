@@ -5,8 +5,11 @@ from dataclasses import replace
 from functools import partial
 
 from ..collect.rehearsal.options import RehearsalOptions
+from ..collect.targets import parse_device
+from ..engine.inputs import Facts
 from ..facts import Environment, Report, Target, Trace
 from ..knowledge.backends import Device, best_device
+from ..knowledge.machines import platform_of
 from .pipeline import Collected, Collector, diagnose, machine_alone
 from .request import Progress, Request
 
@@ -28,14 +31,21 @@ def _collect(request: Request, progress: Progress, devices: Sequence[Device]) ->
 
     other = recorded(request)
     here = unopened(request.python, progress) if request.models else None
+    base = None
     if request.requirements:
         from ..collect.recorded.requirements import with_requirements  # its resolver is slow
 
         base = other or here or unopened(request.python, progress)
         other = with_requirements(base, request.requirements)
+
+    def per_target(collected: Collected) -> Collected:
+        facts = [_as_installed(request, base, each) if base else each for each in collected.facts]
+        return replace(collected, facts=facts)
+
     if here is None:
         environment = other or examine(request, request.python, devices, progress)
         collected = machine_alone(request, environment, devices or [best_device(environment)])
+        collected = per_target(collected)
         return replace(collected, rehearse=lambda _: collected.facts)
     from ..collect.rehearsal.model import rehearse
     from .rehearsing import rehearsed
@@ -47,4 +57,18 @@ def _collect(request: Request, progress: Progress, devices: Sequence[Device]) ->
         ]
 
     found = rehearsed(request, progress, devices, here, other, on_target, needs_torch=True)
-    return found.collected(request)
+    return per_target(found.collected(request))
+
+
+def _as_installed(request: Request, machine: Environment, facts: Facts) -> Facts:
+    """A file's markers and indexes can give a virtual target another torch than this machine."""
+    from ..collect.recorded.requirements import with_requirements
+
+    platform = platform_of(machine, facts.target)
+    if platform == machine.platform or not request.requirements:
+        return facts
+    there = with_requirements(machine, request.requirements, platform)
+    if there.packages.get("torch") == facts.environment.packages.get("torch"):
+        return facts
+    (target,) = request.targets(there, [parse_device(facts.target.name)])
+    return replace(facts, environment=there, target=facts.target if facts.trace else target)

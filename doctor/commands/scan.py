@@ -1,7 +1,8 @@
 """The static scan of `check PATH`: source files, read and never run."""
 
+import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ..base.paths import shown_path
@@ -11,9 +12,9 @@ from ..collect.source.files import Found, find_files
 from ..engine.inputs import Facts
 from ..engine.plugins import load_rules
 from ..engine.sources import SCAN, watched
-from ..facts import Environment, Section
+from ..facts import Environment, Section, Skipped
 from ..facts.source import Source
-from ..facts.wording import counted
+from ..facts.wording import counted, listed
 from ..knowledge import builds
 from ..knowledge.backends import Device, best_device
 from .pipeline import Collected
@@ -45,8 +46,17 @@ def scanned(request: Request, devices: Sequence[Device]) -> Collected:
     reader = Reader(watched(load_rules()[0], targets))
     sources = [reader.read(file) for file in found.files]
     sources += [Source(folder, problems=(why,)) for folder, why in found.unlisted.items()]
-    facts = [Facts(environment, target, sources=sources) for target in targets]
+    gaps = [] if sources else list(_nothing_read(request.paths or (), found))
+    facts = [Facts(environment, target, sources=sources, gaps=gaps) for target in targets]
     return Collected(environment, devices, facts, (_summary(found, sources),))
+
+
+def _nothing_read(paths: Sequence[str], found: Found) -> Iterator[Skipped]:
+    """A hook passes files, of which none may be left. A folder is named for what it holds."""
+    if folders := [shown_path(path) for path in paths if os.path.isdir(path)]:
+        left = " that `exclude` leaves" if found.excluded else ""
+        reason = f"There is no Python file or notebook in {listed(folders, 3)}{left}."
+        yield Skipped(SCAN, f"Nothing was scanned. {reason}", blocking=True)
 
 
 def _surroundings(request: Request, devices: Sequence[Device]) -> Environment:

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 _OPT_OUT = re.compile(r"#\s*torchdoctor:\s*ignore\s*\[([^\]]*)\]")
 _WHY = {"comment": "by a comment", "baseline": "in the baseline"}
+_SELECTION = "select"  # stands in `skipped` for a gap that no rule owns
+_NO_RULE = "Nothing was checked: no rule that select and ignore leave could judge this."
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,9 @@ class Policy:
             )
 
         parts = tuple(map(sifted, report.targets))
+        if off and not hidden and all(map(_checked_nothing, parts)):
+            gap = Skipped(_SELECTION, _NO_RULE, blocking=True)
+            parts = tuple(replace(part, skipped=(gap, *part.skipped)) for part in parts)
         dropped = sum(len(p.findings) for p in report.targets) > sum(len(p.findings) for p in parts)
         planned = any(fix.is_plan for p in parts for f in p.findings for fix in f.fixes)
         return replace(
@@ -71,6 +76,12 @@ class Policy:
         if wanted == "error" and (finding.confidence == "suspected" or not finding.fixes):
             wanted = "warning"  # a guess is never an error
         return replace(finding, severity=wanted)
+
+
+def _checked_nothing(part: TargetReport) -> bool:
+    ran = any(skip.blocking or skip.cause == "assumed" for skip in part.skipped)
+    # A log is read by signs, which leave a section and list no rule.
+    return not (ran or part.checked or part.findings or part.sections)
 
 
 def _opts_out(finding: Finding) -> bool:

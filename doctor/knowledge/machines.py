@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ..facts import Environment, Target
+from ..facts import Environment, Platform, Target
 from ..facts.source import Machines, Reach
 from .backends import BACKENDS, Backend, backend_of
 
@@ -36,6 +36,14 @@ EVERYWHERE = Reach(ALL, ALL, ALL)
 WITH = {b.kind: sum(m.bit for m in MACHINES if m.kind == b.kind) for b in BACKENDS}
 NUMBERED = tuple({backend.kind: None for backend in BACKENDS if backend.is_numbered})
 ACCELERATED = sum(machine.bit for machine in MACHINES if machine.devices)
+
+
+def platform_of(environment: Environment, target: Target) -> Platform:
+    """What packages are installed for: the examined machine, unless the target cannot be in it."""
+    systems = backend_of(target).systems
+    if not target.virtual or environment.platform.system in systems:
+        return environment.platform
+    return Platform(systems[0], "arm64" if systems[0] == "Darwin" else "x86_64")
 
 
 def machine_of(environment: Environment, target: Target) -> Machine:

@@ -1,17 +1,22 @@
 from collections.abc import Iterator
+from dataclasses import replace
 
 from torchdoctor.advice.commands import install_fix
 from torchdoctor.advice.torch_builds import cuda_build_fix
 from torchdoctor.facts import Environment, Finding, Rule, Skipped, Target
 from torchdoctor.facts.rule import Weighing
 from torchdoctor.knowledge.backends import backend_of
-from torchdoctor.rules.shared.findings import fault
+from torchdoctor.knowledge.machines import platform_of
+from torchdoctor.rules.shared.findings import derived, fault
+from torchdoctor.rules.shared.wheels import obstacle
 
 ID = "torch-missing"
 
 
 def _check(environment: Environment, target: Target) -> Iterator[Finding | Skipped]:
     if environment.torch is not None:
+        if environment.origin == "planned":
+            yield from _uninstallable(environment, target)
         return
     if target.torch is not None:
         yield Skipped(ID, f"torch is not installed; {target.torch.version} is judged from tables.")
@@ -34,10 +39,21 @@ def _check(environment: Environment, target: Target) -> Iterator[Finding | Skipp
     )
 
 
+def _uninstallable(environment: Environment, target: Target) -> Iterator[Finding]:
+    package, platform = environment.packages["torch"], platform_of(environment, target)
+    if package.installer == "conda":
+        return
+    if found := obstacle(package.version, platform, environment.interpreter.version):
+        why, advice = found
+        message = f"torch {package.version} cannot be installed for {target.name}: {why}."
+        yield replace(derived(ID, message, advice, torch=str(package.version)), raises=False)
+
+
 RULE = Rule(
     ID,
-    "The examined interpreter has no torch.",
-    why="Usually the wrong environment is active. The report names the interpreter it examined.",
+    "The examined interpreter has no torch, or the one asked for cannot be installed.",
+    why="Usually the wrong environment is active. The report names the interpreter it examined. "
+    "With `--requirements`, the pinned release or build has no wheel for the target.",
     before="torchdoctor check",
     after="torchdoctor check --python .venv/bin/python",
     check=_check,

@@ -4,6 +4,9 @@ from tests.support.cli import check, errors
 from tests.support.machines import WINDOWS, diagnosis, loud, mac, machine, report_for
 from torchdoctor.base.errors import UsageError
 from torchdoctor.collect.recorded.requirements import with_requirements
+from torchdoctor.collect.targets import parse_device
+from torchdoctor.commands.check import check as command
+from torchdoctor.commands.request import Request
 
 UV_LOCK = """
 version = 1
@@ -155,3 +158,35 @@ def test_the_command(tmp_path):
     assert [finding["rule"] for finding in errors(report)] == ["cuda-arch-missing"]
     assert report["environment"]["origin"] == "planned"
     assert "torch==2.7.1+cu128" in errors(report)[0]["fixes"][0]["command"]
+
+
+CU124 = "https://download.pytorch.org/whl/cu124"
+BY_SYSTEM = "torch==2.5.1+cu124; sys_platform == 'linux'\ntorch==2.5.1; sys_platform == 'darwin'"
+
+
+@pytest.mark.parametrize(
+    ("text", "device", "why"),
+    [
+        ("torch==2.5.2", "a100", "never released"),
+        ("torch==2.5", "a100", None),
+        ("torch==2.5.1+cu124", "mps", "no +cu124 build exists for macOS"),
+        ("torch==2.5.1+cpu", "mps", "no +cpu build exists for macOS"),
+        ("torch==2.5.1+cu124", "a100", None),
+        ("torch==2.5.1+cu128", "a100", "only for cu118"),
+        ("torch==1.13.1", "a100", "no wheel for Python 3.12"),
+        (BY_SYSTEM, "mps", None),
+        (f"--index-url {CU124}\ntorch==2.5.1", "mps", "for macOS"),
+        (f"--extra-index-url {CU124}\ntorch==2.5.1", "mps", None),
+        ("torch==2.6.0.dev20241112", "a100", None),
+        ("torch==9.0.0", "a100", None),
+    ],
+)
+def test_a_torch_that_cannot_be_installed(tmp_path, text, device, why):
+    (tmp_path / "r.txt").write_text(text)
+    (tmp_path / "machine.txt").write_text(
+        "PyTorch version: N/A\nOS: Ubuntu 22.04 (x86_64)\nPython version: 3.12.1 (64-bit runtime)"
+    )
+    files = {"requirements": str(tmp_path / "r.txt"), "recorded": str(tmp_path / "machine.txt")}
+    (part,) = command(Request([parse_device(device)], **files), print).targets
+    found = [finding.message for finding in part.findings if finding.rule == "torch-missing"]
+    assert [why in message for message in found] == ([True] if why else [])

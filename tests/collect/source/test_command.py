@@ -11,6 +11,7 @@ from torchdoctor.collect.machine.surroundings import read_surroundings
 from torchdoctor.collect.targets import parse_device
 from torchdoctor.commands.check import check as command
 from torchdoctor.commands.request import Request
+from torchdoctor.engine.policy import Policy
 from torchdoctor.knowledge import builds, table
 
 POOLS = 'import torch\ntorch.nn.functional.max_pool3d(x.to("mps"), 2)\n'
@@ -113,3 +114,17 @@ def test_a_portable_library_has_no_error_on_a_gpu(package):
 
     folder = os.path.dirname(find_spec(package).origin)
     assert scan([folder], Request([parse_device("a100")])).verdict == "pass"
+
+
+def test_a_check_that_checked_nothing_is_incomplete(project):
+    (project / "empty").mkdir()
+    (project / "clean.py").touch()
+    mps = Request([parse_device("mps")])
+    assert scan(["empty"], mps).verdict == "incomplete"
+    assert scan(["."], mps, exclude=["*.py"]).verdict == "incomplete"
+    assert scan(["empty", "clean.py"], mps).verdict == "pass"
+    for rules, verdict in (("driver-too-old", "incomplete"), ("driver-too-old op-limit", "pass")):
+        chosen = replace(mps, policy=Policy(frozenset(rules.split())))
+        assert scan(["clean.py"], chosen).verdict == verdict
+    both = replace(chosen, devices=[parse_device("a100"), *mps.devices])
+    assert scan(["clean.py"], both).verdict == "pass"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ....base.errors import UsageError
 from ....base.text_file import read_text, unwrapped
-from ....facts import Environment
+from ....facts import Environment, Platform
 from ...machine.inferred_build import build_from_packages, markers_of, with_declared
 from .conda_file import read_conda_file
 from .pip_file import read_pip_file
@@ -14,9 +14,15 @@ from .toml_files import read_toml_file
 from .wanted import Wanted
 
 
-def with_requirements(machine: Environment, name: str) -> Environment:
-    """The machine, with the packages that an installer would choose from this file."""
-    wanted = Wanted(machine.interpreter.version, machine.platform)
+def with_requirements(
+    machine: Environment, name: str, platform: Platform | None = None
+) -> Environment:
+    """The machine, with the packages that an installer would choose from this file.
+
+    `platform` is that of a virtual target, where it is not the machine's.
+    """
+    platform = platform or machine.platform
+    wanted = Wanted(machine.interpreter.version, platform)
     text, suffix = unwrapped(read_text("--requirements", name)), Path(name).suffix.lower()
     try:
         if suffix == ".toml" or "[[package]]" in text:
@@ -34,11 +40,11 @@ def with_requirements(machine: Environment, name: str) -> Environment:
     if not wanted.requirements:
         raise UsageError(f"--requirements: '{name}' names no package.")
     packages = with_declared(wanted.as_package(*choice) for choice in chosen.items())
-    build = build_from_packages(packages, machine.platform)
+    build = build_from_packages(packages, platform)
     interpreter = replace(
         machine.interpreter,
         version=wanted.python,
-        markers=markers_of(machine.platform, wanted.python),
+        markers=markers_of(platform, wanted.python),
         installer=wanted.installer or machine.interpreter.installer,
     )
     return replace(

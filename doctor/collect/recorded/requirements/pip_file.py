@@ -25,7 +25,8 @@ def read_pip_file(
             if flag in _INCLUDES:
                 _include(path.parent / value, wanted, constraint or _INCLUDES[flag], (*above, path))
             elif flag in _INDEXES:
-                wanted.note_index(value)
+                wanted.note_index(value, is_sole=flag in _INDEXES[:2])
+                wanted.has_extra_index |= flag in _INDEXES[2:]
             elif flag in ("-e", "--editable"):
                 wanted.add_url(value)
             continue

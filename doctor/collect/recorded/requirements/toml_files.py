@@ -64,11 +64,11 @@ def _read_project(document: Table, wanted: Wanted) -> None:
             elif "source" not in entry:
                 wanted.add_url(entry.get("url", ""), name)
     torchs_sources = uv.get("sources", {}).get("torch") or by_poetry.get("torch", [])
-    for entry in _applying(torchs_sources, wanted):
-        wanted.note_index(indexes.get(entry.get("index") or entry.get("source"), ""))
     for entry in uv.get("index", ()):
         if not entry.get("explicit"):
             wanted.note_index(entry.get("url", ""))
+    for entry in _applying(torchs_sources, wanted):
+        wanted.note_index(indexes.get(entry.get("index") or entry.get("source"), ""), is_sole=True)
     has_groups = document.get("dependency-groups") or "group" in poetry
     if has_groups or project.get("optional-dependencies"):
         wanted.remarks.append("No extra and no dependency group is installed.")

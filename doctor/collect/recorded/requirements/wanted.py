@@ -24,6 +24,8 @@ class Wanted:
     constraints: dict[str, SpecifierSet] = field(default_factory=dict)
     from_conda: set[str] = field(default_factory=set)
     variant: str | None = None  # of torch, from an index that the file names
+    replaces_pypi: bool = False  # for torch, that index does
+    has_extra_index: bool = False
     installer: Installer | None = None
     locked: bool = False  # every dependency is listed already
     remarks: list[str] = field(default_factory=list)
@@ -52,9 +54,9 @@ class Wanted:
     def meets(self, marker: str) -> bool:
         return bool(holds(Marker(marker), markers_of(self.platform, self.python)))
 
-    def note_index(self, url: str) -> None:
+    def note_index(self, url: str, is_sole: bool = False) -> None:
         if named := _TORCHS_INDEX.search(url):
-            self.variant = named[1]
+            self.variant, self.replaces_pypi = named[1], is_sole
 
     def need_python(self, allowed: SpecifierSet) -> None:
         """The installer would fetch a Python that the project admits."""
@@ -67,7 +69,10 @@ class Wanted:
     def as_package(self, name: str, version: Version) -> Package:
         if name in self.from_conda:
             return Package(name, version, installer="conda")
-        suffixed = self.variant and not self.platform.is_mac and not version.local
+        # A Mac's wheels have no suffix, and are on PyPI and in the cpu index.
+        is_sole = self.replaces_pypi and not self.has_extra_index
+        is_bound = not self.platform.is_mac or (is_sole and self.variant != "cpu")
+        suffixed = self.variant and is_bound and not version.local
         if suffixed and name in ("torch", *COMPANIONS):
             version = Version(f"{version}+{self.variant}")
         return Package(name, version)
