@@ -23,6 +23,8 @@ LIBRARIES = (
     "sentencepiece",
     "swanlab",
     "tokenizers",
+    "torch_hub",
+    "torchvision",
     "trackio",
     "transformers",
     "wandb",
