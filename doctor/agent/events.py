@@ -12,7 +12,10 @@ from .protocol.tasks import EVENTS_FOLDER, Stage
 
 
 class Events:
+    current: Events  # this process's
+
     def __init__(self, folder: str) -> None:
+        Events.current = self
         path = os.path.join(folder, EVENTS_FOLDER, f"{time.time_ns()}-{os.getpid()}")
         self._file = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
         self._seen: set[Hashable] = set()

@@ -1,4 +1,4 @@
-"""Call stacks, without the frames of torch, the standard library or the agent."""
+"""Call stacks, without the frames of torch, IPython, the standard library or the agent."""
 
 from __future__ import annotations
 
@@ -16,6 +16,10 @@ AGENT = os.path.dirname(os.path.abspath(__file__)) + os.sep
 _STDLIB = os.path.dirname(os.__file__) + os.sep
 _SCRIPTS = os.path.dirname(sys.executable)  # where pip puts console scripts
 _INSTALLED = re.compile(r"[/\\](site|dist)-packages[/\\]")
+# What runs a cell is to it what the interpreter is to a script.
+_KERNEL = re.compile(
+    r"-packages[/\\](IPython|ipykernel|ipykernel_launcher|traitlets|tornado|nest_asyncio2?)[/\\.]"
+)
 CELLS: set[str] = set()  # a notebook's code, which is the user's and in no file
 _frame = lru_cache(maxsize=None)(Frame)  # looking one up is faster than making it
 
@@ -73,6 +77,8 @@ def owner_of(file: str) -> str:
         return "agent"
     if torch_file and file.startswith(os.path.dirname(torch_file) + os.sep):
         return "torch"
+    if _KERNEL.search(file):
+        return "python"
     if _INSTALLED.search(file) or os.path.dirname(file) == _SCRIPTS:
         return "library"
     return "python" if file.startswith((_STDLIB, "<")) or not os.path.isfile(file) else "user"

@@ -38,10 +38,12 @@ def located(finding: Finding, *steps: Step) -> Finding:
     if not blamed:
         return finding
     main = next((pair for pair in blamed if pair[1].user), blamed[0])
-    lines: dict[tuple[str, int], Related] = {}
+    lines: dict[Hashable, Related] = {}
 
     def add(frame: Frame, note: str, role: Role | None) -> None:
-        lines.setdefault((frame.file, frame.line), Related(frame.file, frame.line, note, role))
+        note = f"{note} ({in_cell(frame)})" if frame.cell else note
+        line = Related(frame.file, frame.line, note, role)
+        lines.setdefault((frame.file, frame.line, frame.cell), line)
 
     for step, frame in (main, *blamed):
         add(frame, step.note, step.role)
@@ -52,9 +54,16 @@ def located(finding: Finding, *steps: Step) -> Finding:
     for frame in [frame for frame in main[0].site.frames if frame.user][1:3]:
         add(frame, "called from here", "caller")
     at, *related = lines.values()
-    return replace(
-        finding, location=Location(at.file, at.line), related=tuple(related[:MOST_RELATED])
-    )
+    if cell := main[1].cell:
+        where = f"It is in {in_cell(main[1])}."
+        finding = finding.adding(where, cell=cell.number, cell_line=cell.line)
+    location = Location(at.file, at.line, cell and cell.text)
+    return replace(finding, location=location, related=tuple(related[:MOST_RELATED]))
+
+
+def in_cell(frame: Frame) -> str:
+    """Its place as a notebook's user sees it. Empty for any other file."""
+    return f"cell {frame.cell.number}, line {frame.cell.line}" if frame.cell else ""
 
 
 def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:

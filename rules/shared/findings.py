@@ -29,7 +29,7 @@ def line_of(*sites: Site) -> Hashable:
     """What makes two events one finding: the line to change, and the library that it leads to."""
     known = [(frame, site.frames[0].package) for site in sites if (frame := site.blamed)]
     chosen = next((pair for pair in known if pair[0].user), known[0] if known else None)
-    return chosen and (chosen[0].file, chosen[0].line, chosen[1])
+    return chosen and (chosen[0].file, chosen[0].line, chosen[0].cell, chosen[1])
 
 
 def distinct(incidents: Iterable[_Seen], by_cause: bool = False) -> list[_Seen]:

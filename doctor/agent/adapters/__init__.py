@@ -16,6 +16,7 @@ LIBRARIES = (
     "diffusers",
     "h5py",
     "huggingface_hub",
+    "ipython",
     "mlflow",
     "neptune",
     "pyarrow",

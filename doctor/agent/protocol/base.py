@@ -28,11 +28,18 @@ class Event(Record):
     """What the agent can tell the tool."""
 
 
+class InCell(NamedTuple):
+    number: int  # from 1, among a notebook's cells of every kind
+    line: int
+    text: str
+
+
 class Frame(NamedTuple):
     file: str
     line: int
     user: bool  # False inside an installed package
     caught: tuple[str, ...] = ()  # exceptions that a `try` around this line handles
+    cell: InCell | None = None  # in a notebook, whose file has the other line
 
     @property
     def package(self) -> str | None:

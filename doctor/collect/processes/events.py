@@ -12,6 +12,7 @@ import msgspec
 from ...agent import protocol
 from ...agent.protocol.base import Event
 from ...facts import Failure, Frame, OpUse, Site, TensorInfo
+from .notebook_cells import CellTracer
 from .try_blocks import caught_at
 
 
@@ -27,6 +28,7 @@ class EventReader:
     def __init__(self, folder: Path, served: Mapping[str, bytes]) -> None:
         self._folder, self._served = folder, served
         self._read: dict[Path, int] = {}
+        self.cells = CellTracer()
 
     def read(self) -> list[Stamped]:
         """Those that are new. A line that is still being written waits for the next call."""
@@ -49,14 +51,15 @@ class EventReader:
             return Stamped(Failure("events", f"an event cannot be read: {error}", stopped="tool"))
         if isinstance(event, OpUse):
             event = replace(event, args={key: _argument(arg) for key, arg in event.args.items()})
-        return Stamped(event, process, rank)
+        return Stamped(self.cells.digest(event), process, rank)
 
     def _site(self, _: type, frames: list[list[Any]]) -> Site:
         # Only the innermost `try` counts. One further out is no fallback: it hides the failure.
-        return Site(
+        site = Site(
             Frame(file, line, user, () if depth else caught_at(file, line, self._served))
-            for depth, (file, line, user, _) in enumerate(frames)
+            for depth, (file, line, user, *_) in enumerate(frames)
         )
+        return self.cells.placed(site)
 
 
 def _argument(value: Any) -> Any:

@@ -63,6 +63,8 @@ def rehearse_command(
     request = request_for(target, timeout, options, here, judged)
     request = replace(request, steps=command.steps or DEFAULT_STEPS, overtime=command.steps is None)
     argv, variables = command.launch.argv, command.launch.variables
+    if command.launch.for_python:
+        argv = (here.interpreter.executable, *argv)
     trace_of = partial(_trace_of, command)
     try:
         return rehearse_on(target, request, argv, variables, options, progress, trace_of)

@@ -21,6 +21,7 @@ class Launch:
     variables: Mapping[str, str | None] = field(default_factory=dict)  # None unsets one
     # Why a run that ended well does not count as done, if it does not.
     shortfall: Callable[[Trace], str | None] = _without_training
+    for_python: bool = False  # argv goes after the examined interpreter
 
 
 class Launcher(Protocol):

@@ -30,17 +30,11 @@ class Notebook:
         self.code: list[str] = []
         self.places: list[CellLine] = []
         self.problems: list[str] = []
-        for number, pieces in _code_cells(_load(data.decode(json.detect_encoding(data)))):
+        for number, pieces in _code_cells(load_placed(data.decode(json.detect_encoding(data)))):
             self._add(number, pieces)
 
     def _add(self, number: int, pieces: list[_Placed]) -> None:
-        text, starts = "", []
-        for piece in pieces:
-            # A line is where its first character is.
-            opened = piece.count("\n") - piece.endswith("\n") + (not text or text.endswith("\n"))
-            starts += [piece.line] * (opened if piece else 0)
-            text += piece
-        lines = [line.rstrip("\r") for line in text.split("\n")][: len(starts)]
+        lines, starts = placed_lines(pieces)
         # Colab puts a cell's title, as a comment, even above a cell magic.
         first = next((line for line in lines if line.strip()[:1] not in ("", "#")), "")
         magic = re.match(r"\s*%%(\w+)", first)
@@ -54,6 +48,17 @@ class Notebook:
         self.tree.body += ast.increment_lineno(tree, len(self.code)).body
         self.code += lines
         self.places += [CellLine(start, number, at) for at, start in enumerate(starts, 1)]
+
+
+def placed_lines(pieces: list[_Placed]) -> tuple[list[str], list[int]]:
+    """A cell's lines, and the line of the file that each is on."""
+    text, starts = "", []
+    for piece in pieces:
+        # A line is where its first character is.
+        opened = piece.count("\n") - piece.endswith("\n") + (not text or text.endswith("\n"))
+        starts += [piece.line] * (opened if piece else 0)
+        text += piece
+    return [line.rstrip("\r") for line in text.split("\n")][: len(starts)], starts
 
 
 def _parse(lines: list[str]) -> ast.Module:
@@ -85,7 +90,8 @@ def _margin(line: str) -> str:
     return line.removesuffix(line.lstrip())
 
 
-def _load(text: str) -> Any:
+def load_placed(text: str) -> Any:
+    """JSON whose strings know their lines."""
     decoder: Any = json.JSONDecoder()
     read_string, offset, line = decoder.parse_string, 0, 1
 

@@ -6,6 +6,7 @@ from ..launch import Launcher
 
 # The first that takes the words starts them, and plain takes all.
 _MODULES = [
+    "notebook",
     "plain",
 ]
 LAUNCHERS: list[Launcher] = [import_module(f"{__name__}.{name}") for name in _MODULES]

@@ -1,0 +1,69 @@
+"""Runs the cells of one notebook in order, in its own folder, as "Run all" does."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+import re
+import sys
+from typing import Any, Callable
+
+from ..events import Events
+from ..protocol.rehearsal import NotRehearsed
+from ..stops import report_failure
+from . import cells
+
+# Colab puts a cell's title, as a comment, even above a cell magic.
+_TITLE = re.compile(r"\A(?:[ \t]*(?:#.*)?\n)+(?=[ \t]*%%)")
+
+
+def run(path: str, events: Events) -> int:
+    """The exit status."""
+    book = cells.read(events, path)
+    os.chdir(os.path.dirname(path))
+    sys.path[:1] = [os.getcwd(), ""]  # the second follows %cd
+    sys.argv[:] = [path]
+    # So that `!python` is this one, as it is where Jupyter starts in an active environment.
+    os.environ["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])
+    raised: list[BaseException] = []
+    known: list[BaseException] = []
+    shell = _shell(events, raised.append)
+    for cell in book:
+        raised.clear()
+        shell.run_cell(_TITLE.sub("", cell.source))
+        if pyplot := sys.modules.get("matplotlib.pyplot"):
+            pyplot.close("all")  # as the inline backend does
+        if not raised:
+            continue
+        error = raised[0]
+        if isinstance(error, SystemExit) and not error.code:
+            break
+        if type(error).__name__ == cell.saved_error and cell is not book[-1] and not cell.may_raise:
+            text = (
+                f"Cell {cell.number} raised {cell.saved_error}, as in its saved output, so the "
+                "later cells were run too. If that is meant, tag the cell raises-exception."
+            )
+            events.emit(NotRehearsed(text))
+            known.append(error)
+            continue
+        report_failure(events, error, "command")  # which the tool excuses in a tagged cell
+        if not cell.may_raise:
+            return 1
+    if known:
+        report_failure(events, known[0], "command")
+    return int(bool(known))
+
+
+def _shell(events: Events, on_error: Callable[[BaseException], None]) -> Any:
+    if not importlib.util.find_spec("IPython"):
+        from .plain_shell import PlainShell
+
+        return PlainShell(events, on_error)
+    shell = importlib.import_module("IPython").InteractiveShell.instance()
+    shell.torchdoctor_on_error, shell.ask_exit = on_error, sys.exit
+    shell.enable_gui = lambda *_: None
+    return shell
+
+
+if __name__ == "__main__":
+    sys.exit(run(sys.argv[1], Events.current))
