@@ -14,6 +14,7 @@ _FOLLOW = (
     "Follow a tensor that is already there: .to(x.device), or device=x.device. In __init__, leave "
     "the device out and register tensors as buffers, so that model.to(device) moves them"
 )
+_RAISES = "AssertionError AttributeError RuntimeError"
 _TESTS = {"mps": "torch.backends.mps.is_available()"}  # where older torch has no torch.KIND
 
 
@@ -22,11 +23,10 @@ def _check(target: Target, trace: Trace) -> Iterator[Finding]:
     requests = [r for r in trace.device_requests if not is_ordinal(r.device, target)]
     for group in grouped(requests, lambda request: line_of(request.made or request.site)):
         first = group[0]
-        finding = _finding(
-            first.device, target, *_flags_that_ask(first.device, trace.command, target)
-        )
+        flags = _flags_that_ask(first.device, trace.command, target)
+        finding = _finding(first.device, target, *flags, through=first.call)
         uses = (used(use.site, f"{use.device} is used here") for use in group)
-        yield raised(finding, "AssertionError RuntimeError", made(first.made, "named here"), *uses)
+        yield raised(finding, _RAISES, made(first.made, "named here"), *uses)
 
 
 def _check_source(target: Target, source: Scanned) -> Iterator[Finding]:

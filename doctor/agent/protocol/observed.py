@@ -90,6 +90,7 @@ class DeviceRequest(Event):
     device: str
     site: Site
     made: Site = NOWHERE  # where its torch.device was constructed
+    call: str | None = None  # the function that needs it, such as torch.cuda.synchronize
 
 
 class NumpyUse(Event):

@@ -21,6 +21,9 @@ class DeviceSpec(Record):
     gpus: tuple[Gpu, ...] = ()
     visible_by: str = ""  # the variable with which a program chooses among them
     visible: str | None = None  # what the tool has set it to
+    cuda: str | None = None  # the version that its torch is built with
+    arches: tuple[str, ...] = ()
+    libraries: dict[str, tuple[int, ...]] = field(default_factory=dict)  # cudnn's, nccl's version
     macos: tuple[int, ...] | None = None
     working_set: int | None = None
     spawns: bool = False  # its workers, by default

@@ -10,11 +10,21 @@ from . import devices, fused
 from .dispatch_mode import DispatchMode
 from .function_mode import FunctionMode
 from .parallel import distributed, gathered, wrappers
-from .shims import callbacks, compilers, holders, precision, randomness, sharing, storage, weights
+from .shims import (
+    callbacks,
+    compilers,
+    holders,
+    legacy,
+    precision,
+    randomness,
+    sharing,
+    storage,
+    weights,
+)
 from .state import State
 
 _PARTS = (
-    *(fused, devices, randomness, holders, storage, precision, compilers, sharing),
+    *(fused, randomness, devices, holders, storage, precision, legacy, compilers, sharing),
     *(gathered, distributed, wrappers, weights),
 )
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from typing import Any, List, Tuple
 
@@ -13,11 +14,13 @@ from . import mixing
 from .graph import running_node
 from .kernels import OpFacts, facts_of, run_on_cpu
 from .memory import upcasts
+from .shims.randomness import drawing_on
 from .state import State, TorchCall
 from .tags import ANYWHERE, CPU, Tag, storage_of, tensors_in
 
 Operands = List[Tuple[str, Any, Tag]]
 _NO_KERNEL = ("prim::", "profiler::", "detach", "lift_fresh", "alias")
+_NOTHING = contextlib.nullcontext()
 _PER_TENSOR = ("_foreach_", "_fused_", "_amp_foreach")
 
 
@@ -51,7 +54,9 @@ class DispatchMode(_Mode):
             result = _run(state, op, facts, args, kwargs, lambda given, named: op(*given, **named))
         else:
             flags = {"phase": "backward", "create_graph": torch.is_grad_enabled()} if node else {}
-            result = _Inside(state, call, flags, ()).run(op, facts, args, kwargs)
+            draws = facts.is_random and named.get("generator") is None
+            with drawing_on(state, device or call.device) if draws else _NOTHING:
+                result = _Inside(state, call, flags, ()).run(op, facts, args, kwargs)
         state.modules.progress += 1
         self._tag_results(facts, result, operands, call, device, in_backward=node is not None)
         if facts.name == "mkldnn_rnn_layer" and (device or CPU) != CPU:

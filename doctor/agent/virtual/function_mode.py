@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import inspect
 import os
+import sys
 import types
 from typing import Any, Callable, Iterator
 
@@ -28,7 +29,7 @@ from .graph import mark_nodes
 from .parallel.gathered import as_scalar
 from .state import State, TorchCall
 from .tags import CPU, Tag, tensors_in
-from .tensor_api import METHODS, PROPERTIES
+from .tensor_api import METHODS, PROPERTIES, pinned
 from .transfers import move
 
 # They read metadata and run no op, and they are most of all calls.
@@ -43,7 +44,7 @@ _FACTORIES = frozenset(
     """empty empty_strided empty_permuted ones zeros full eye arange range linspace logspace rand
     randn randint randperm tril_indices triu_indices scalar_tensor tensor as_tensor asarray
     bartlett_window blackman_window hamming_window hann_window kaiser_window fft_fftfreq
-    fft_rfftfreq""".split()  # noqa: SIM905
+    fft_rfftfreq normal""".split()  # noqa: SIM905
 )
 _FROM_DATA = frozenset({"tensor", "as_tensor", "asarray"})
 _STARTS_BACKWARD = frozenset({"backward", "grad"})
@@ -101,14 +102,16 @@ class FunctionMode(TorchFunctionMode):  # type: ignore[misc]
         call = begin_call(state, name, tensors_in(*args, *kwargs.values()))
         call.by_optimizer = f"{os.sep}torch{os.sep}optim{os.sep}" in sites.caller()
         wanted = kwargs.get("device")
-        if wanted is None and name in _FACTORIES and not self._keeps_device(name, args, kwargs):
-            wanted = self._default_device()
+        if wanted is None:
+            wanted = self._device_of_context(func)
+        if kwargs.get("device") is None and self._is_factory(name, args, kwargs):
+            wanted = wanted or state.default_device or CPU
             if kwargs.get("dtype") is None and state.default_dtype_site:
                 call.typed = state.default_dtype_site
         if wanted is not None:
             call.device, call.forced = state.resolve(wanted), True
             kwargs = {**kwargs, "device": CPU if call.device else wanted}
-        if kwargs.get("pin_memory"):
+        if pins := kwargs.get("pin_memory"):
             kwargs = {**kwargs, "pin_memory": False}
         self._check_generator(call, kwargs.get("generator"))
 
@@ -123,20 +126,29 @@ class FunctionMode(TorchFunctionMode):  # type: ignore[misc]
             own = state.stand_ins.get(name) if (call.device or CPU) != CPU else None
             result = own(state, call, func, args, kwargs) if own else func(*args, **kwargs)
         if call.forced and destination and isinstance(result, torch.Tensor):
-            result = move(state, result, destination)
+            result = _arrived(state, result, destination, kwargs.get("requires_grad"))
+        if pins:
+            pinned(state, result)
         if name in mixing.CPU_RESULTS:
             state.tags.place(result[mixing.CPU_RESULTS[name]], CPU, call.site)
         return finish_call(state, call, args, kwargs, result)
 
-    def _keeps_device(self, name: str, args: Any, kwargs: dict[str, Any]) -> bool:
-        copies_tensor = name in _FROM_DATA and args and isinstance(args[0], torch.Tensor)
-        return bool(copies_tensor) or kwargs.get("out") is not None
+    def _is_factory(self, name: str, args: Any, kwargs: dict[str, Any]) -> bool:
+        if name not in _FACTORIES or kwargs.get("out") is not None:
+            return False
+        if name == "normal":
+            return not tensors_in(*args, *kwargs.values())
+        data = args[0] if args else kwargs.get("data")
+        return not (name in _FROM_DATA and isinstance(data, torch.Tensor))
 
-    def _default_device(self) -> Any:
-        # `with torch.device(...)` is a mode of its own, which can lie under this one.
+    def _device_of_context(self, func: Any) -> Any:
+        """`with torch.device(...)` is a mode of its own, which can lie under this one."""
+        contexts = sys.modules.get("torch.utils._device")
+        if contexts is None or not torch._C._len_torch_function_stack():
+            return None
         stack = torch.overrides._get_current_function_mode_stack()
-        contexts = [mode.device for mode in stack if type(mode).__name__ == "DeviceContext"]
-        return contexts[-1] if contexts else self._state.default_device or CPU
+        devices = [mode.device for mode in stack if isinstance(mode, contexts.DeviceContext)]
+        return devices[-1] if devices and func in contexts._device_constructors() else None
 
     def _check_generator(self, call: TorchCall, generator: Any) -> None:
         if generator is None or call.device is None:
@@ -145,3 +157,11 @@ class FunctionMode(TorchFunctionMode):  # type: ignore[misc]
         if found != call.device.split(":")[0]:
             stray = Tag(found, getattr(generator, "made_at", NOWHERE))
             self._state.recorder.mismatch(call, call.device, stray, generator=True)
+
+
+def _arrived(state: State, made: Any, device: str, is_leaf: Any) -> Any:
+    """What is made on a device with requires_grad is a leaf, though its data had to be moved."""
+    if not is_leaf or state.tags.device_of(made) == device:
+        return move(state, made, device)
+    with torch._C.DisableTorchFunction():
+        return move(state, made.detach(), device).requires_grad_()

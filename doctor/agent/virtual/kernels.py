@@ -35,6 +35,7 @@ class OpFacts(NamedTuple):
     implicit: bool
     tensor_places: tuple[int, ...]
     is_view: bool
+    is_random: bool
 
 
 @lru_cache(maxsize=None)
@@ -59,7 +60,8 @@ def facts_of(op: Any) -> OpFacts:
     names = tuple(argument.name for argument in schema.arguments)
     implicit = composite is _KEYS.CompositeImplicitAutograd
     places = tuple(at for at, arg in enumerate(schema.arguments) if str(arg.type) == "Tensor")
-    return OpFacts(base + suffix, base, names, written, composite, implicit, places, is_view)
+    draws = torch.Tag.nondeterministic_seeded in getattr(op, "tags", ())
+    return OpFacts(base + suffix, base, names, written, composite, implicit, places, is_view, draws)
 
 
 def call_op(op: Any, facts: OpFacts, args: Any, kwargs: dict[str, Any]) -> Any:

@@ -16,6 +16,7 @@ from ..protocol.base import NOWHERE, Site
 from ..protocol.incidents import WorkerDevice
 from ..protocol.observed import DeviceRequest
 from ..protocol.rehearsal import DeviceSpec
+from .memory.counters import Counters
 from .memory.ledger import Ledger
 from .memory.roles import Roles
 from .recorder import Recorder
@@ -42,6 +43,7 @@ class TorchCall:
 class _Thread(threading.local):
     call: TorchCall | None = None
     gpu: int | None = None  # as torch.cuda.set_device left it
+    deferring = False  # in a call that real torch would put off until the device opens
     standing_in = False  # for a fused kernel, whose temporaries the target never makes
 
 
@@ -52,6 +54,8 @@ class State:
         self.ledger = Ledger(events, self.home)
         self.tags = Tags(self.ledger, counts_cpu=self.kind == CPU)
         self.roles = Roles(self)
+        self.counters = Counters(self)
+        self.generators: tuple[Any, ...] = ()  # the default one of each device
         self.shapes: Shapes | None = None  # under --shapes-only
         self.recorder = Recorder(events, self.tags)
         self.thread = _Thread()
@@ -65,7 +69,7 @@ class State:
         self.gathered_losses: tuple[Site, int] = NOWHERE, 0  # where, and from how many replicas
         self.misgathered: set[Site] = set()
         self.forking_as_spawn = False
-        self._opened = self._forked_after_opening = False
+        self._opened = self.forked_after_opening = False
 
     @property
     def count(self) -> int:
@@ -78,11 +82,15 @@ class State:
         return len(list(valid))
 
     def enter_forked_child(self) -> None:
-        self._forked_after_opening = self._opened and not self.forking_as_spawn
+        self.forked_after_opening = self._opened and not self.forking_as_spawn
 
     def use_device(self, site: Site | None = None) -> None:
+        if self.thread.deferring:
+            return
+        if not self._opened and hasattr(module := getattr(torch, self.kind, None), "_initialized"):
+            vars(module)["_initialized"] = True
         self._opened = True
-        if self._forked_after_opening:
+        if self.forked_after_opening:
             self.recorder.incident(WorkerDevice(site or sites.here(), how="forked"))
 
     @property

@@ -35,7 +35,7 @@ class Tag:
     from_numpy = False
     # C++ makes its temporaries on "the CPU". During that call they take any device.
     undecided: object | None = None
-    used = False
+    used = pinned = False
     ref: Any = None
     block: Block | None = None
     on_use: Callable[[], None] | None = None

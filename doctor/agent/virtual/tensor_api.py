@@ -121,8 +121,10 @@ def legacy_type(state: State, kind: Any) -> tuple[str, Any]:
     """The device and dtype of such a type or its name. torch.FloatTensor means the CPU."""
     name = kind if isinstance(kind, str) else f"{kind.__module__}.{kind.__name__}"
     *place, leaf = name.split(".")
-    device = place[1] if len(place) == 2 and place[1] in state.spec.accelerators else CPU
-    return device, torch.get_default_dtype() if leaf == "Tensor" else getattr(torch, leaf).dtype
+    if leaf == "Tensor":
+        return state.default_device or CPU, torch.get_default_dtype()
+    device = place[1] if len(place) > 1 and place[1] in state.spec.accelerators else CPU
+    return device, getattr(torch, leaf).dtype
 
 
 @_registers(METHODS, "numpy", "__array__")
@@ -141,11 +143,23 @@ def _numpy(state: State, func: Any, tensor: Any, *args: Any, **kwargs: Any) -> A
 def _pin_memory(state: State, func: Any, tensor: Any, *args: Any, **kwargs: Any) -> Any:
     if not state.spec.pins_own_tensors:
         require_cpu(state, begin_call(state, "pin_memory", [tensor]), tensor, "self")
-    return move(state, tensor, state.tags.device_of(tensor), copy=True)
+    if _is_pinned(state, func, tensor):
+        return tensor
+    return pinned(state, move(state, tensor, state.tags.device_of(tensor), copy=True))
 
 
-METHODS["is_pinned"] = lambda *args, **kwargs: False
-METHODS["record_stream"] = lambda *args, **kwargs: None
+def pinned(state: State, tensor: Any) -> Any:
+    """Marks memory of the host's as pinned, where the target pins any."""
+    tag = state.tags.get(tensor)
+    if tag and tag.device == CPU != state.kind:
+        tag.pinned = True
+    return tensor
+
+
+@_registers(METHODS, "is_pinned")
+def _is_pinned(state: State, func: Any, tensor: Any, device: Any = None) -> bool:
+    tag = state.tags.get(tensor)
+    return bool(tag and tag.pinned)
 
 
 @_registers(METHODS, "_parse_to")

@@ -8,7 +8,7 @@ from packaging.version import Version
 
 from ...base.errors import UsageError
 from ...facts import Environment, Gpu, Target, TorchBuild
-from .. import builds, gpus, kernels, table
+from .. import builds, gpus, kernels, packages, table
 from .backend import Backend, Device
 
 if TYPE_CHECKING:
@@ -69,6 +69,9 @@ class Cuda(Backend):
         return replace(
             super().spec(target),
             visible_by="CUDA_VISIBLE_DEVICES",
+            cuda=target.torch.cuda if target.torch else None,
+            arches=(target.torch.arches if target.torch else None) or (),
+            libraries=_libraries(target.torch.release) if target.torch else {},
             collectives="nccl",
             integer_kernels=frozenset(table("kernel_dtypes")["cuda_only"]),
             pins_own_tensors=False,
@@ -76,6 +79,17 @@ class Cuda(Backend):
             emulates_bfloat16=minor is None or minor >= kernels.EMULATES_BFLOAT16,
             fuses_rms_norm=minor is None or minor >= _FUSED_RMS_NORM,
         )
+
+
+def _libraries(torch: Version) -> dict[str, tuple[int, ...]]:
+    """The versions that PyPI's wheel pins."""
+    release = packages.release_of("torch", torch)
+    return {
+        name: Version(specifier.version).release
+        for name in ("cudnn", "nccl")
+        for pin in (release.pins(f"nvidia-{name}") if release else ())
+        for specifier in pin.specifier
+    }
 
 
 def _same_model(real: Gpu, wanted: Gpu) -> bool:

@@ -4,6 +4,7 @@ import importlib.util
 
 from ..state import State
 from . import generic, streams
+from .driver import Driver
 
 
 def install(state: State) -> None:
@@ -13,5 +14,5 @@ def install(state: State) -> None:
         if importlib.util.find_spec(f"{__name__}.{kind}"):
             importlib.import_module(f"{__name__}.{kind}").install(state)
         else:
-            generic.install(state, kind)
+            generic.install(Driver(state, kind))
     generic.install_accelerator(state)

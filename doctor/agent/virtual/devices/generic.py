@@ -2,124 +2,155 @@
 
 from __future__ import annotations
 
-import collections
-import contextlib
 import functools
 import importlib.util
-from typing import Any
+from typing import Any, Callable
 
 import torch
 
-from ... import sites
 from ..shims import answer, replace
 from ..state import State, real_device
-from ..tags import CPU, number_of, of_kind
+from ..tags import CPU
 from ..tensor_api import add_kind
-from .streams import Event, Stream
+from . import streams
+from .driver import Driver
 
-_MEMORY_QUERIES = "memory_allocated max_memory_allocated memory_reserved max_memory_reserved"
-_NO_EFFECT = """empty_cache manual_seed manual_seed_all seed seed_all set_rng_state
-    set_rng_state_all reset_peak_memory_stats reset_max_memory_allocated set_stream ipc_collect
-    reset_accumulated_memory_stats set_per_process_memory_fraction _lazy_init"""
-
-
-def index_of(state: State, kind: str, device: Any = None) -> int:
-    """Where the kind is absent, the real call raises; `resolve` records that."""
-    if state.kind != kind and sites.owner_of(sites.caller()) == "torch":
-        return 0
-    return number_of(state.resolve(of_kind(kind, device)))
+_NO_EFFECT = """synchronize ipc_collect resetAccumulatedMemoryStats setMemoryFraction
+    set_sync_debug_mode sleep resetAccumulatedHostMemoryStats resetPeakHostMemoryStats"""
 
 
-def install(state: State, kind: str, **own: Any) -> None:
-    """Patches the module torch.<kind>, and tensors. `own` adds answers, and overrules these."""
+def install(
+    driver: Driver, primitives: dict[str, Callable[..., Any]] | None = None, **own: Any
+) -> None:
+    """Patches torch.<kind>, and tensors. `primitives` and `own` add to that, and overrule it."""
+    state, kind, present = driver.state, driver.kind, driver.present
     add_kind(kind)
     if not importlib.util.find_spec(f"torch.{kind}"):
         return
-    present, current = state.kind == kind, functools.partial(index_of, state, kind)
+    module, counters = importlib.import_module(f"torch.{kind}"), state.counters
 
-    def set_device(device: Any) -> None:
-        if device not in (-1, None):
-            state.thread.gpu = current(device)
+    def exchange_device(index: int) -> int:
+        if index < 0:
+            return -1
+        outer, state.thread.gpu = state.current_index, driver.index(index)
+        return outer if present else -1
 
-    class DeviceContext:
-        def __init__(self, device: Any) -> None:
-            self._device = device
+    shared = {
+        **dict.fromkeys(_NO_EFFECT.split(), answer(None)),
+        "getDevice": driver.index,
+        "setDevice": exchange_device,
+        "emptyCache": counters.empty_cache,
+        "memoryStats": lambda index: counters.stats(driver.index(index)),
+        "resetPeakMemoryStats": counters.reset_peak,
+        "getMemoryInfo": counters.free_and_total,
+        "getMemoryFraction": answer(1.0),
+    }
+    driver.provide(module, {**shared, **(primitives or {})})
 
-        def __enter__(self) -> None:
-            self._outer = state.thread.gpu
-            set_device(self._device)
+    def stream_of(find: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda device=None: find(driver, device, f"torch.{kind}.{find.__name__}")
 
-        def __exit__(self, *_: Any) -> None:
-            state.thread.gpu = self._outer
-
-    class DeviceOf(DeviceContext):
-        def __init__(self, tensor: Any) -> None:
-            super().__init__(tensor.get_device() if getattr(tensor, f"is_{kind}") else None)
-
-    def needing_device(base: type) -> type:
-        def construct(self: Any, *args: Any, **kwargs: Any) -> None:
-            current()
-
-        return type(base.__name__, (base,), {"__init__": construct})
-
-    def synchronize(device: Any = None) -> None:
-        current(device)
-
-    answers: dict[str, Any] = dict(
-        _common(state, present),
-        is_initialized=answer(present),
+    answers = dict(
+        streams.classes_for(driver, in_any_build=is_only_idle(driver)),
+        **_opening(driver, module),
+        is_available=lambda: present and state.count > 0,
+        device_count=lambda: state.count if present else 0,
         is_bf16_supported=answer(present),
-        init=synchronize,
-        synchronize=synchronize,
-        current_device=current,
-        set_device=set_device,
-        device=DeviceContext,
-        device_of=DeviceOf,
-        get_device_name=answer(kind),
-        is_current_stream_capturing=answer(False),
-        get_rng_state=lambda device=None: torch.get_rng_state(),
-        get_rng_state_all=lambda: [torch.get_rng_state()] * (state.count if present else 0),
-        initial_seed=torch.initial_seed,
-        memory_stats=lambda device=None: collections.defaultdict(int),
-        memory_summary=answer(""),
-        Event=needing_device(Event),
-        Stream=needing_device(Stream),
-        stream=answer(contextlib.nullcontext()),
-        default_stream=answer(Stream()),
+        get_device_name=driver.needing(answer(kind)),
+        _exchange_device=exchange_device,
+        _maybe_exchange_device=exchange_device,
+        current_stream=stream_of(streams.current_stream),
+        default_stream=stream_of(streams.default_stream),
+        set_stream=streams.set_stream,
     )
-    replace(importlib.import_module(f"torch.{kind}"), **{**answers, **own})
+    replace(module, **{name: a for name, a in {**answers, **own}.items() if a is not None})
+    if not present and hasattr(module, "_get_device_index"):
+        replace(module, _get_device_index=functools.partial(_absent_index, driver))
+
+
+def is_only_idle(driver: Driver) -> bool:
+    """Whether the target is the CPU of a machine whose torch is built for this kind."""
+    return driver.state.kind == CPU and bool(getattr(torch.version, driver.kind, None))
+
+
+def _opening(driver: Driver, module: Any) -> dict[str, Any]:
+    """A device opens at its first use. Seeding does not open it, and needs none."""
+    state = driver.state
+
+    def lazy_init() -> None:
+        driver.index()
+
+    def lazy_call(callable: Callable[[], None], **kwargs: Any) -> None:
+        if driver.present and state.count:
+            outer, state.thread.deferring = state.thread.deferring, True
+            try:
+                callable()
+            finally:
+                state.thread.deferring = outer
+
+    if driver.present and hasattr(module, "default_generators"):
+        module.default_generators = state.generators
+    return {
+        "_lazy_init": lazy_init,
+        "_lazy_call": lazy_call,
+        "_is_in_bad_fork": lambda: driver.present and state.forked_after_opening,
+    }
+
+
+def _absent_index(
+    driver: Driver, device: Any, optional: bool = False, allow_cpu: bool = False
+) -> int:
+    """As a build without this kind reads a device argument."""
+    if device is None or isinstance(device, int):
+        return -1 if device is None else device
+    named = real_device(device) if isinstance(device, str) else device
+    if hasattr(named, "idx"):  # a torch.cuda.device
+        return int(named.idx)
+    if named.type != driver.kind and not (allow_cpu and named.type == CPU):
+        driver.require()
+    return -1 if named.index is None or named.type != driver.kind else int(named.index)
 
 
 def install_accelerator(state: State) -> None:
-    """torch.accelerator, which stands for whichever kind there is."""
+    """torch.accelerator, torch.Stream and torch.Event, which stand for whichever kind there is."""
+    present, driver, counters = state.kind != CPU, Driver(state, state.kind), state.counters
+    streams.Stream.driver = streams.Event.driver = driver
+    replace(torch.Tensor, record_stream=answer(None))  # its parser would refuse our streams
+    replace(torch._C, _get_accelerator=answer(real_device(state.kind)))
+    for name in ("Stream", "Event") if present else ():
+        if hasattr(torch, name):
+            setattr(torch, name, getattr(streams, name))
     if not hasattr(torch, "accelerator"):
         return
-    present = state.kind != CPU
-
-    def set_index(device: Any) -> None:
-        state.thread.gpu = number_of(state.resolve(device))
-
     replace(
         torch.accelerator,
-        **_common(state, present),
-        current_accelerator=answer(real_device(state.kind) if present else None),
-        current_device_index=lambda: state.current_index,
-        current_device_idx=lambda: state.current_index,
-        set_device_index=set_index,
-        set_device_idx=set_index,
-        device_index=Stream,
-        synchronize=answer(None),
-    )
-    if present:
-        replace(torch, Event=Event, Stream=Stream)
-    replace(torch._C, _get_accelerator=answer(real_device(state.kind)))
-
-
-def _common(state: State, present: bool) -> dict[str, Any]:
-    return dict(
         is_available=lambda: present and state.count > 0,
         device_count=lambda: state.count if present else 0,
-        current_stream=answer(Stream()),
-        **dict.fromkeys(_MEMORY_QUERIES.split(), answer(0)),
-        **dict.fromkeys(_NO_EFFECT.split(), answer(None)),
+        current_accelerator=answer(real_device(state.kind) if present else None),
     )
+
+    def exchange_device(index: int) -> int:
+        outer = state.current_index
+        if index >= 0:
+            state.thread.gpu = driver.index(index)
+        return outer
+
+    primitives = {
+        "getDeviceIndex": lambda: state.current_index,
+        **dict.fromkeys(
+            ("setDeviceIndex", "exchangeDevice", "maybeExchangeDevice"), exchange_device
+        ),
+        "getStream": lambda index: streams.current_stream(driver, index),
+        "setStream": streams.set_stream,
+        **dict.fromkeys(
+            ("synchronizeDevice", "resetAccumulatedStats", "emptyHostCache"), answer(None)
+        ),
+        "isAllocatorInitialized": answer(True),
+        "emptyCache": counters.empty_cache,
+        "getDeviceStats": counters.stats,
+        "resetPeakStats": counters.reset_peak,
+        "getMemoryInfo": counters.free_and_total,
+    }
+    for name, primitive in primitives.items() if present else ():
+        if hasattr(torch._C, f"_accelerator_{name}"):
+            setattr(torch._C, f"_accelerator_{name}", functools.partial(primitive))

@@ -12,15 +12,22 @@ from ..shims import answer, replace
 from ..state import State, TorchCall
 from ..tags import tensors_in
 from . import generic
-from .streams import Event
+from .driver import Driver
+
+_NO_EFFECT = "deviceSynchronize profilerStartTrace profilerStopTrace"
 
 
 def install(state: State) -> None:
     """A Mac has one GPU, and its torch tells the release of macOS."""
-    present, macos = state.kind == "mps", state.spec.macos
+    driver, macos, counters = Driver(state, "mps"), state.spec.macos, state.counters
+    present = driver.present
 
     def is_macos_or_newer(major: int, minor: int = 0) -> bool:
         return present and (macos is None or (*macos, 0)[:2] >= (major, minor))
+
+    def manual_seed(seed: int) -> None:
+        if present:
+            state.generators[0].manual_seed(int(seed))
 
     replace(
         torch.backends.mps,
@@ -29,14 +36,20 @@ def install(state: State) -> None:
         is_macos_or_newer=is_macos_or_newer,
         is_macos13_or_newer=lambda minor=0: is_macos_or_newer(13, minor),
         get_name=answer("Apple silicon"),
+        get_core_count=answer(10),
     )
+    primitives = {
+        **dict.fromkeys(_NO_EFFECT.split(), answer(None)),
+        **dict.fromkeys(("isCaptureEnabled", "isCapturing"), answer(False)),
+        "currentAllocatedMemory": counters.allocated,
+        "driverAllocatedMemory": counters.reserved,
+        "recommendedMaxMemory": counters.total,
+    }
     generic.install(
-        state,
-        "mps",
-        current_allocated_memory=answer(0),
-        driver_allocated_memory=answer(0),
-        recommended_max_memory=answer(state.spec.working_set or 16 * 2**30),
-        Event=Event,
+        driver,
+        primitives,
+        _get_default_mps_generator=driver.needing(lambda: state.generators[0]),
+        manual_seed=manual_seed,
     )
     if present:
         platform.processor = answer("arm")  # Lightning asks before it offers mps, as scripts do

@@ -14,6 +14,7 @@ class Block:
     """Most of this is learnt late: a gradient is only known as one when it is read."""
 
     size = 0
+    in_level = 0  # how much of that the counters have seen
     role = ACTIVATIONS
     counted = True  # False for what only the CPU's stand-in needs
     scales = True  # with the batch

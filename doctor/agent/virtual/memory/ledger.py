@@ -2,12 +2,21 @@
 
 from __future__ import annotations
 
+import collections
+
 from ...events import Events
 from ...protocol.base import NOWHERE, Site
 from .blocks import Block, Timeline
 from .replay import Peaks
 
 _LONGEST_TIMELINE = 200_000  # of a program that takes no steps
+_LEAST = 512  # the allocator hands out multiples of this
+
+
+class Level:
+    """The bytes on one device, as a program can ask for them."""
+
+    now = peak = since_emptied = gained = 0
 
 
 class Ledger:
@@ -17,6 +26,8 @@ class Ledger:
         self._timeline: Timeline = []
         self._peaks = {home: Peaks()}
         self._told: dict[str, object] = {}
+        self._levels: dict[str, Level] = collections.defaultdict(Level)
+        self._levelled = 0  # entries of the timeline
         self.batch: int | None = None
         self.layer_kind: str | None = None
 
@@ -43,8 +54,31 @@ class Ledger:
 
     def restart(self) -> Timeline:
         """Drops what has come and gone since the last settling."""
+        self._update_levels()
         ended, self._timeline = self._timeline, [(block, block.size) for block in self.live]
+        self._levelled = len(self._timeline)
         return ended
+
+    def level(self, device: str) -> Level:
+        self._update_levels()
+        return self._levels[device]
+
+    def _update_levels(self) -> None:
+        """Only when asked, since whether a block counts is learnt after it is opened."""
+        entries = self._timeline[self._levelled :]
+        self._levelled += len(entries)
+        for block, change in entries:
+            if block.counted or block.in_level:
+                before, block.in_level = block.in_level, block.in_level + change
+                level, gain = (
+                    self._levels[block.device],
+                    _rounded(block.in_level) - _rounded(before),
+                )
+                level.now += gain
+                if gain > 0:
+                    level.gained += gain
+                    level.peak = max(level.peak, level.now)
+                    level.since_emptied = max(level.since_emptied, level.now)
 
     def settle(self) -> None:
         """Tells at once, since a process may be killed before it can sum up."""
@@ -59,3 +93,7 @@ class Ledger:
             if self._told.get(device) != use:
                 self._told[device] = use
                 self._events.emit(use)
+
+
+def _rounded(size: int) -> int:
+    return -(-max(size, 0) // _LEAST) * _LEAST

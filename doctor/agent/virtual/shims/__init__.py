@@ -1,35 +1,51 @@
 """Stand-ins for the parts of torch that no mode sees. Each probes for what it replaces."""
 
+from __future__ import annotations
+
+import functools
+import inspect
 import sys
-from typing import Any
+from typing import Any, Callable
 
 
 def replace(owner: Any, **values: Any) -> None:
     """Replaces the attributes that this release has, and invents none."""
+    # torch.cuda's submodules import from it and from one another.
+    homes = [vars(module) for module in submodules(owner)]
     for name, value in values.items():
         original = getattr(owner, name, None)
         if original is None:
             continue
-        value = _distinct(value, name, original)
+        if not isinstance(value, type):
+            value = in_place_of(original, value)
         setattr(owner, name, value)
-        # torch.cuda re-exports from submodules, whose own functions call one another.
-        home = sys.modules.get(getattr(original, "__module__", ""))
-        inside = home and home.__name__.startswith(f"{getattr(owner, '__name__', '')}.")
-        if inside and getattr(home, name, None) is original:
-            setattr(home, name, value)
+        for home in homes:
+            if home.get(name) is original:
+                home[name] = value
 
 
-def _distinct(value: Any, name: str, original: Any) -> Any:
-    """torch._dynamo, which optimizers import, refuses one object under two of torch's names."""
-    if isinstance(value, type):
-        return type(name, (value,), {"__module__": value.__module__})
+def submodules(package: Any) -> list[Any]:
+    """Those that have loaded."""
+    prefix = f"{getattr(package, '__name__', '')}."
+    return [found for name, found in list(sys.modules.items()) if name.startswith(prefix) and found]
 
+
+def in_place_of(original: Any, replacement: Callable[..., Any]) -> Callable[..., Any]:
+    """It shows the original's name and signature, and refuses the arguments that it would."""
+
+    @functools.lru_cache(maxsize=None)
+    def signature() -> inspect.Signature | None:
+        try:
+            return inspect.signature(original)
+        except ValueError:  # written in C++
+            return None
+
+    @functools.wraps(original)
     def stand_in(*args: Any, **kwargs: Any) -> Any:
-        return value(*args, **kwargs)
+        if known := signature():
+            known.bind(*args, **kwargs)
+        return replacement(*args, **kwargs)
 
-    stand_in.__name__ = stand_in.__qualname__ = name
-    if hasattr(original, "__wrapped__"):  # it also looks behind an lru_cache
-        vars(stand_in)["__wrapped__"] = _distinct(value, name, None)
     return stand_in
 
 

@@ -16,7 +16,6 @@ from ...protocol.rehearsal import NotRehearsed
 from ..recorder import dtype_name
 from ..state import State
 from ..tags import CPU
-from ..tensor_api import legacy_type
 
 _KEPT_ALIVE: list[Any] = []
 _FIRST_SCALE = 256.0  # from 65536, a scaler skips the few steps that a rehearsal has
@@ -32,15 +31,9 @@ def install(state: State) -> None:
 
 def _install_defaults(state: State) -> None:
     @around(torch, "set_default_dtype")
-    def set_dtype(original: Any, dtype: Any) -> None:
-        original(dtype)
-        state.default_dtype_site = NOWHERE if dtype is torch.float32 else sites.here()
-
-    @around(torch, "set_default_tensor_type")
-    def set_tensor_type(_: Any, kind: Any) -> None:
-        device, dtype = legacy_type(state, kind)
-        state.default_device = None if device == CPU else state.resolve(device)
-        torch.set_default_dtype(dtype)
+    def set_dtype(original: Any, d: Any) -> None:
+        original(d)
+        state.default_dtype_site = NOWHERE if d is torch.float32 else sites.here()
 
 
 def _has_autocast(kind: str) -> bool:

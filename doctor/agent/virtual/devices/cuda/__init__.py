@@ -1,6 +1,6 @@
 """torch.cuda, as the target would answer."""
 
-import operator
+import importlib.util
 from types import SimpleNamespace
 from typing import Any
 
@@ -11,17 +11,21 @@ from ...parallel import data_parallel, rnn
 from ...shims import answer, replace
 from ...state import State
 from .. import generic
-from . import kernels
+from ..driver import Driver
+from ..streams import Stream
+from . import build, graphs, kernels
 
-_TYPES = ("Float", "Double", "Half", "BFloat16", "Long", "Int", "Short", "Char", "Byte", "Bool")
+_GAUGES = "utilization memory_usage temperature power_draw clock_rate device_memory_used"
+_NO_EFFECT = """record_memory_history record_memory_history_legacy setMemoryMetadata
+    cudaCachingAllocator_enable cudaCachingAllocator_set_allocator_settings"""
 
 
 def install(state: State) -> None:
     """Only a CUDA target gets CUDA's kernels, and a DataParallel that does more than pass on."""
-    gpus, present = state.spec.gpus or [Gpu("NVIDIA GPU", None)], state.kind == "cuda"
+    driver, gpus = Driver(state, "cuda"), state.spec.gpus or [Gpu("NVIDIA GPU", None)]
 
     def properties(device: Any = None) -> Any:
-        index = generic.index_of(state, "cuda", device)
+        index = driver.index(getattr(device, "idx", device), "torch.cuda.get_device_properties")
         gpu = gpus[index]
         major, minor = gpu.capability or (8, 0)
         # Name, capability and memory are the target's. The rest is only plausible.
@@ -29,7 +33,7 @@ def install(state: State) -> None:
             name=gpu.name,
             major=major,
             minor=minor,
-            total_memory=gpu.memory_bytes or 16 * 2**30,
+            total_memory=state.counters.total(index),
             multi_processor_count=108,
             max_threads_per_multi_processor=2048,
             max_threads_per_block=1024,
@@ -50,36 +54,56 @@ def install(state: State) -> None:
 
     def is_bf16_supported(including_emulation: bool = True) -> bool:
         emulated = including_emulation and state.spec.emulates_bfloat16
-        return present and (emulated or properties().major >= 8)
+        return emulated or properties().major >= 8
 
-    capability = operator.attrgetter("major", "minor")
+    summary = torch.cuda.memory_summary
+
+    def memory_summary(device: Any = None, abbreviated: bool = False) -> str:
+        driver.index(device, "torch.cuda.memory_summary")
+        return str(summary(device, abbreviated)) if driver.present else ""
+
+    primitives = {
+        **dict.fromkeys(_NO_EFFECT.split(), answer(None)),
+        "isCurrentStreamCapturing": lambda: Stream.capturing is not None,
+        "canDeviceAccessPeer": lambda device, peer: device != peer,
+        "getAllocatorBackend": answer("native"),
+        "getArchFlags": getattr(torch._C, "_cuda_getArchFlags", answer(None)),
+        "get_sync_debug_mode": answer(0),
+        "hostMemoryStats": dict,
+        "memorySnapshot": lambda *_: {"segments": [], "device_traces": []},
+    }
     generic.install(
-        state,
-        "cuda",
+        driver,
+        primitives,
         get_device_properties=properties,
-        get_device_name=lambda device=None: properties(device).name,
-        get_device_capability=lambda device=None: capability(properties(device)),
-        mem_get_info=lambda device=None: (properties(device).total_memory,) * 2,
-        is_bf16_supported=is_bf16_supported,
-        **{f"{name}Tensor": _cuda_type(f"{name}Tensor") for name in _TYPES},
+        get_device_name=None,
+        # Without the device it is torch's own, which raises in older releases.
+        is_bf16_supported=is_bf16_supported if driver.present else None,
+        memory_summary=memory_summary,
     )
-    replace(torch.cuda.nvtx, range_push=answer(0), range_pop=answer(0), mark=answer(None))
-    # Or a CUDA build flattens RNN weights with cuDNN.
-    replace(torch.backends.cudnn.m, is_acceptable=answer(False))
-    replace(torch.backends.cudnn, is_acceptable=answer(False))
-    for part in (kernels, data_parallel, rnn) if present else ():
+    _install_libraries(driver)
+    build.install(state)
+    graphs.install(driver)
+    for part in (kernels, data_parallel, rnn) if driver.present else ():
         part.install(state)
 
 
-def _cuda_type(name: str) -> type:
-    on_cpu = getattr(torch, name)
+def _install_libraries(driver: Driver) -> None:
+    """The CUDA runtime's own functions, NVTX and NVML."""
+    succeed = answer(0)
+    calls = "cudaProfilerStart cudaProfilerStop cudaHostRegister cudaHostUnregister"
+    torch.cuda._cudart = SimpleNamespace(
+        **dict.fromkeys(calls.split(), succeed),
+        cudaError=SimpleNamespace(success=0),
+        cudaMemGetInfo=lambda index: driver.state.counters.free_and_total(max(index, 0)),
+    )
+    calls = "rangePushA rangePop rangeStartA rangeEnd deviceRangeStart deviceRangeEnd markA"
+    mark = succeed if generic.is_only_idle(driver) else driver.needing(succeed)
+    torch.cuda.nvtx._nvtx = SimpleNamespace(**dict.fromkeys(calls.split(), mark))
 
-    class CudaType(type):
-        def __call__(cls, *args: Any, device: Any = None) -> Any:
-            is_tensor = args and isinstance(args[0], torch.Tensor)
-            return (args[0] if is_tensor else on_cpu(*args)).to(device or "cuda", on_cpu.dtype)
+    def gauge(name: str) -> Any:
+        return lambda device=None: driver.index(device, f"torch.cuda.{name}") * 0
 
-        def __instancecheck__(cls, value: Any) -> bool:
-            return isinstance(value, on_cpu) and value.is_cuda
-
-    return CudaType(name, (), {"__module__": "torch.cuda", "dtype": on_cpu.dtype, "is_cuda": True})
+    # Without that package these raise on a real GPU too.
+    if not driver.present or importlib.util.find_spec("pynvml"):
+        replace(torch.cuda, **{name: gauge(name) for name in _GAUGES.split()})
