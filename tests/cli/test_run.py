@@ -108,7 +108,6 @@ def test_ctrl_c_gives_the_findings_so_far(tmp_path):
         ([], "Name the command"),
         (["--", "train.py"], "Did you mean: python train.py"),
         (["--", "A=1", "python"], "with env"),
-        (["--", sys.executable, "-uI", "train.py"], "-uI keeps the virtual device out"),
         (["--steps", "0", "--", sys.executable], "at least 1"),
     ],
 )

@@ -83,6 +83,7 @@ class Rehearse(Record):
     stand_ins: bool = False
     served: tuple[tuple[str, bytes], ...] = ()  # sources to load in place of these real paths
     inputs: tuple[Spec, ...] | None = None  # as an earlier rehearsal of the model found them
+    python: str | None = None  # the examined interpreter
 
 
 class BadFlag(Event):

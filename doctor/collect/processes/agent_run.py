@@ -12,7 +12,9 @@ from typing import TYPE_CHECKING, TypeVar
 from ...agent.protocol import tasks
 from ...agent.protocol.base import Event, Record, Stopped
 from ...facts import Failure, Frame, Site
+from .carriers import carrying
 from .events import EventReader, Stamped
+from .strays import Strays
 from .watch import Ending, run_watched
 
 if TYPE_CHECKING:
@@ -85,13 +87,15 @@ def run_agent(
         if is_task := isinstance(program, str):
             program = [program, str(_AGENT / "__main__.py"), folder, str(timeout)]
         else:
-            own = variables.get("PYTHONPATH", os.environ.get("PYTHONPATH"))
-            path = os.pathsep.join(filter(None, (str(_AGENT / "startup"), own)))
-            variables = {**variables, "PYTHONPATH": path, tasks.FOLDER_VARIABLE: folder}
+            python = getattr(request, "python", None)
+            program, variables = carrying(program, variables, folder, python)
+        strays = None if is_task else Strays(written)
 
         def poll() -> bool:
             events.extend(new := reader.read())
-            return any(is_enough(event) for event, _, _ in new)
+            events.extend(map(Stamped, strays.look() if strays else ()))
+            is_lost = bool(strays and strays.is_running_on)
+            return any(is_enough(event) for event, _, _ in new) or is_lost
 
         argv = guard.command(program) if guard else program
         try:

@@ -39,6 +39,7 @@ def request_for(
         shapes_only=options.shapes_only,
         stand_ins=options.stand_ins,
         served=options.served,
+        python=here.interpreter.executable,
     )
 
 
