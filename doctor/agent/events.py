@@ -31,6 +31,10 @@ class Events:
         if self.is_new(event):
             self.emit(event)
 
+    def forget(self) -> None:
+        """Makes everything new again."""
+        self._seen.clear()
+
     def close(self) -> None:
         os.close(self._file)
 

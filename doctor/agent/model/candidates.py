@@ -6,12 +6,15 @@ import ast
 import difflib
 import functools
 import inspect
+import os
 import re
 from types import ModuleType
 from typing import Any, Collection
 
 import torch
 
+from ..events import Events
+from ..protocol.rehearsal import ModelRequest, NotRehearsed
 from ..stops import Misnamed, NeedsFlag
 from .construct import can_build, parameters_of
 
@@ -34,7 +37,18 @@ def named(module: ModuleType, name: str) -> Any:
     return found
 
 
-def choose(module: ModuleType, init: Collection[str], flag: str) -> tuple[str, list[str]]:
+def settle(module: ModuleType, wanted: ModelRequest, init: Collection[str], events: Events) -> str:
+    """The name that the user gave, or else the one clear candidate's."""
+    if wanted.name:
+        return wanted.name
+    flag = wanted.source.replace(os.getcwd() + os.sep, "", 1)
+    name, others = _choose(module, init, flag)
+    if others:
+        events.once(NotRehearsed(f"{', '.join(others[:8])}: name one with --model {flag}:NAME."))
+    return name
+
+
+def _choose(module: ModuleType, init: Collection[str], flag: str) -> tuple[str, list[str]]:
     """The one clear candidate's name, and the other roots that it was preferred to."""
     instances = _instances(module)
     classes = _defined(module, _is_model_class)

@@ -17,7 +17,10 @@ from ..protocol.rehearsal import Assumption
 from ..stops import Misnamed, NeedsFlag
 from .specs import VARIADIC
 
-_CONFIG_NAMES = ("config", "cfg", "conf", "args", "opt", "opts", "params", "hparams", "hps")
+_CONFIG_NAMES = (
+    *("config", "configs", "cfg", "conf", "args", "opt", "opts", "options", "settings"),
+    *("params", "hparams", "hps", "hp"),
+)
 
 
 class Table(dict):  # type: ignore[type-arg]
@@ -40,9 +43,14 @@ def parameters_of(maker: Any) -> Mapping[str, inspect.Parameter]:
         return {}
 
 
+def is_config_name(name: str) -> bool:
+    """Whether a parameter of this name usually takes a whole config."""
+    return name.rpartition("_")[2] in _CONFIG_NAMES
+
+
 def can_build(maker: Any, init: Collection[str], module: ModuleType) -> bool:
     """Whether --init and default configs cover all that it requires."""
-    needed = [name for name in _required(maker) if name not in init]
+    needed = [name for name in required(maker) if name not in init]
     if init and _takes_init_as_config(maker, init):
         return True
     return all(_default_config_class(maker, name, module) for name in needed)
@@ -58,10 +66,10 @@ def build(name: str, maker: Any, init: dict[str, Any], module: ModuleType, event
         init = {config: init}
     _reject_unknown(name, maker, init)
     arguments = {
-        key: _convert(value, _config_class(maker, key, module)) for key, value in init.items()
+        key: _convert(value, config_class_of(maker, key, module)) for key, value in init.items()
     }
     shown = _arguments_in_file(name, maker, module)
-    for key in _required(maker):
+    for key in required(maker):
         if key in arguments:
             continue
         if key in shown:
@@ -70,25 +78,26 @@ def build(name: str, maker: Any, init: dict[str, Any], module: ModuleType, event
         elif config_class := _default_config_class(maker, key, module):
             arguments[key] = config_class()
             events.emit(Assumption(f"{key}={config_class.__name__}(), with its defaults."))
-    if missing := [key for key in _required(maker) if key not in arguments]:
+    if missing := [key for key in required(maker) if key not in arguments]:
         flags = " ".join(_flag_for(maker, key, module) for key in missing)
         raise NeedsFlag(f"{name} needs arguments. Pass {flags}.")
     return _model_in(name, maker(**arguments))
 
 
-def _required(maker: Any) -> list[str]:
+def required(maker: Any) -> list[str]:
+    """The parameters that have no default."""
     parameters = parameters_of(maker).values()
     return [p.name for p in parameters if p.default is p.empty and p.kind not in VARIADIC]
 
 
 def _takes_init_as_config(maker: Any, init: Collection[str]) -> str | None:
     """`--init @config.toml` is the config itself, for `Model(config)`."""
-    parameters, required = parameters_of(maker), _required(maker)
-    slots = required or [n for n, p in parameters.items() if p.kind not in VARIADIC][:1]
+    parameters = parameters_of(maker)
+    slots = required(maker) or [n for n, p in parameters.items() if p.kind not in VARIADIC][:1]
     if len(slots) != 1 or slots[0] in init or set(init) <= set(parameters):
         return None
     annotated = "config" in str(parameters[slots[0]].annotation).lower()
-    return slots[0] if annotated or slots[0].rpartition("_")[2] in _CONFIG_NAMES else None
+    return slots[0] if annotated or is_config_name(slots[0]) else None
 
 
 def _reject_unknown(name: str, maker: Any, init: Collection[str]) -> None:
@@ -101,7 +110,8 @@ def _reject_unknown(name: str, maker: Any, init: Collection[str]) -> None:
             raise Misnamed(f"--init: {name} has no argument '{key}'. It takes: {takes}.")
 
 
-def _config_class(maker: Any, key: str, module: ModuleType) -> Any:
+def config_class_of(maker: Any, key: str, module: ModuleType) -> Any:
+    """The class that this parameter takes, if that is a config."""
     parameter = parameters_of(maker).get(key)
     if parameter is None:
         return None
@@ -109,7 +119,7 @@ def _config_class(maker: Any, key: str, module: ModuleType) -> Any:
         return maker.config_class
     if found := _class_in(parameter.annotation, maker) or _class_in(type(parameter.default), maker):
         return found
-    if key.rpartition("_")[2] not in _CONFIG_NAMES or parameter.annotation is not parameter.empty:
+    if not is_config_name(key) or parameter.annotation is not parameter.empty:
         return None
     configs = [value for value in vars(module).values() if _is_config(value)]
     return configs[0] if len(configs) == 1 else None
@@ -133,8 +143,8 @@ def _is_config(value: Any) -> bool:
 
 
 def _default_config_class(maker: Any, key: str, module: ModuleType) -> Any:
-    config_class = _config_class(maker, key, module)
-    return config_class if config_class and not _required(config_class) else None
+    config_class = config_class_of(maker, key, module)
+    return config_class if config_class and not required(config_class) else None
 
 
 def _convert(value: Any, config_class: Any = None) -> Any:
@@ -152,9 +162,9 @@ def _convert(value: Any, config_class: Any = None) -> Any:
 
 
 def _flag_for(maker: Any, key: str, module: ModuleType) -> str:
-    if config_class := _config_class(maker, key, module):
-        return " ".join(f"--init {key}.{field}=VALUE" for field in _required(config_class))
-    return f"--init {key}={'@config.toml' if key.rpartition('_')[2] in _CONFIG_NAMES else 'VALUE'}"
+    if config_class := config_class_of(maker, key, module):
+        return " ".join(f"--init {key}.{field}=VALUE" for field in required(config_class))
+    return f"--init {key}={'@config.toml' if is_config_name(key) else 'VALUE'}"
 
 
 def _arguments_in_file(name: str, maker: Any, module: ModuleType) -> dict[str, Any]:

@@ -31,6 +31,8 @@ def size_conflict(error: BaseException, batch: int) -> tuple[int, int] | None:
         got, wanted = int(match[2]), math.prod(batch if size < 0 else size for size in sizes)
     elif match := re.search(r"tensor a \((\d+)\) must match the size of tensor b \((\d+)\)", text):
         got, wanted = int(match[1]), int(match[2])
+    elif match := re.search(r"sum exactly to (\d+) .*split_sizes=\[([\d, ]+)\]", text):
+        got, wanted = int(match[1]), sum(map(int, match[2].split(",")))
     else:
         return None
     return (got, wanted) if got and wanted else None

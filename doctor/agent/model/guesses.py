@@ -18,6 +18,7 @@ _TIME = re.compile(r"(t|ts|time|times|time_?steps?|sigmas?|noise_level)$")
 _LABEL = re.compile(r"(y|(\w+_)?(labels?|targets?|classes))$")
 _STATE = re.compile(r"(h|h0|hx|hc|hidden|state|states|hidden_state|carry)$")
 _IDS = re.compile(r"(\w+_)?(ids?|idx|tokens?|indices|text)$")
+_GRAPH = re.compile(r"(\w+_)?(adj|laplacian|support)")
 _IMAGE = re.compile(r"pixel|im(a)?g")
 
 
@@ -68,10 +69,13 @@ def _beside(model: Any, name: str, word: str, first: tuple[int, ...]) -> Iterato
         yield from (Spec(name, (batch,), "int64"), Spec(name, (batch,)), Spec(name, (batch, 1)))
     elif _LABEL.match(word):
         yield from (Spec(name, (batch,), "int64"), Spec(name, (batch, steps), "int64"))
+        if len(first) == 4:
+            yield Spec(name, (batch,), form="detections")
     elif word == "edge_index":
         yield Spec(name, (2, 4), "int64")
-    elif word.startswith("adj"):
+    elif _GRAPH.match(word):
         yield from (Spec(name, (batch, batch)), Spec(name, (batch, steps, steps)))
+        yield Spec(name, (batch, batch), form="sparse")
     elif _STATE.match(word):
         for layer in model.modules():
             if isinstance(layer, nn.RNNBase):

@@ -23,7 +23,7 @@ def load(source: str, is_file: bool) -> ModuleType:
         sys.path.append(str(here / "src"))
         return _load_module(source)
     path = Path(source)
-    root = _package_root(path)
+    root = package_root(path)
     # The file's own folder comes last in a package, where its modules could shadow others.
     sys.path[:0] = [str(root), str(here)]
     sys.path += [str(path.parent), str(here / "src")]
@@ -60,7 +60,7 @@ def _load_module(name: str) -> ModuleType:
         raise
 
 
-def _package_root(path: Path) -> Path:
+def package_root(path: Path) -> Path:
     """The folder to import from: above every __init__.py, and every relative import."""
     dots = re.findall(rb"^\s*from\s+(\.+)", path.read_bytes(), re.MULTILINE)
     root, needed = path.parent, max(map(len, dots), default=0)

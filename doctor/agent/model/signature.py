@@ -35,17 +35,19 @@ def bind_given(model: Any, given: Sequence[InputSpec]) -> dict[str, Spec]:
     return {spec.name: spec for spec in specs}
 
 
-def wanted_inputs(model: Any, given: Collection[str]) -> list[str]:
-    """The required and the given, in forward's order."""
+def wanted_inputs(model: Any, given: Collection[str], passed: Sequence[str] = ()) -> list[str]:
+    """The required, the given and those that a script passed, in forward's order."""
     parameters, declared = forward_parameters(model), _declared(model)
     wanted = [name for name in declared if parameters[name].default is inspect.Parameter.empty]
     if hasattr(model, "main_input_name") and not wanted:
         wanted = _hugging_face_inputs(model, declared, given)
+    wanted += [name for name in passed if name not in wanted]
     if not wanted and not given and parameters:
         wanted = declared[:1] or ["*0"]
     keyed = [f"{name}{key}" for name in wanted for key in _keys_read(model, name) or [""]]
     whole = {name.partition(".")[0] for name in given}
     keyed = [name for name in keyed if "." in name or name not in whole]
+    keyed = [name for name in keyed if name.partition(".")[0] not in given]
     order = {name: index for index, name in enumerate(declared)}
     names = dict.fromkeys([*keyed, *given])
     return sorted(names, key=lambda name: order.get(name.partition(".")[0], len(order)))

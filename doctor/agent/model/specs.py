@@ -26,9 +26,11 @@ def has_guessed_size(spec: Spec, specs: Sequence[Spec]) -> bool:
 def spec_of(name: str, example: Any) -> Spec:
     """Describes an input that was handed over."""
     if not isinstance(example, torch.Tensor):
-        return Spec(name, None, value=type(example).__name__, given=True)
+        is_plain = example is None or type(example) in (bool, int, float)
+        return Spec(name, None, value=example if is_plain else type(example).__name__, given=True)
     dtype = FLOAT if example.dtype is torch.float32 else str(example.dtype).partition(".")[2]
-    return Spec(name, tuple(example.shape), dtype, given=True)
+    form = "" if example.layout is torch.strided else "sparse"
+    return Spec(name, tuple(example.shape), dtype, given=True, form=form)
 
 
 def make_tensor(spec: Spec, model: Any, specs: Sequence[Spec]) -> Any:
@@ -37,6 +39,11 @@ def make_tensor(spec: Spec, model: Any, specs: Sequence[Spec]) -> Any:
     own = next(floats, torch.float32) if list(model.parameters()) else torch.float32
     dtype = own if spec.dtype == FLOAT else getattr(torch, spec.dtype)
     shape, cpu = spec.shape or (), {"device": "cpu"}
+    if spec.form == "sparse":
+        return torch.ones(shape, dtype=dtype, **cpu).to_sparse()
+    if spec.form == "detections":  # as torchvision's detectors have made usual
+        box, label = torch.tensor([[1, 1, 9, 9]], dtype=dtype, **cpu), torch.ones(1, **cpu).long()
+        return [{"boxes": box.clone(), "labels": label.clone()} for _ in range(shape[0])]
     if _MASK.search(spec.name) or dtype is torch.bool:
         return torch.full(shape, int(not _IGNORED.search(spec.name)), dtype=dtype, **cpu)
     if dtype.is_floating_point or dtype.is_complex:

@@ -47,6 +47,20 @@ class InputSpec(Record):
     dtype: str | None
 
 
+class Script(Record):
+    """A program of the model's project, which may show how the model is built and called."""
+
+    path: str  # absolute, as are the others
+    shown: str
+    root: str  # of the project
+    folder: str  # to run it in
+    words: tuple[str, ...] = ()
+    documented: tuple[str, ...] = ()  # the words that the project's README gives it
+    config: str | None = None  # for a flag that requires one
+    through: tuple[str, ...] = ()  # the files by which it imports the model's
+    source: str | None = None  # where the file is a page with examples in it
+
+
 class ModelRequest(Record):
     source: str  # an absolute path, or a module's name
     is_file: bool
@@ -54,6 +68,8 @@ class ModelRequest(Record):
     init: dict[str, Any]
     inputs: tuple[InputSpec, ...]
     is_handed: bool = False  # the source holds a live model and its inputs, pickled
+    script: Script | None = None  # to learn from
+    configs: tuple[tuple[str, Any], ...] = ()  # to learn from: each file's name and content
 
 
 class Spec(NamedTuple):
@@ -63,12 +79,14 @@ class Spec(NamedTuple):
     value: Any = None
     copies: int = 0  # as a tuple of this many, such as an LSTM's state
     given: bool = False
+    form: str = ""  # sparse, or detections: a list with a dict of boxes and labels for each image
 
     def __str__(self) -> str:
         label = "" if self.name.startswith("*") else f"{self.name}="
         if self.shape is None:
             return f"{label}{self.value}"
         suffix = "" if self.dtype == FLOAT else f":{self.dtype}"
+        suffix += f" ({self.form})" if self.form else ""
         return f"{label}{'x'.join(map(str, self.shape)) or 'scalar'}{suffix}"
 
 

@@ -1,10 +1,12 @@
 """Rehearses a model on the virtual device, and on the real one where it is present."""
 
+import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
 from ...facts import Environment, Failure, Target, Trace
+from .lessons import ways_to_build
 from .model_request import ModelRequest
 from .options import RehearsalOptions
 from .sequence import rehearse_on, request_for
@@ -24,7 +26,53 @@ def rehearse(
         problem = "is not installed" if environment.torch is None else "cannot be imported"
         message = f"torch {problem} in the examined interpreter"
         return Trace(failure=Failure("start", message, stopped="input"))
-    request = replace(request_for(target, timeout, options, environment, environment), model=model)
     python = environment.interpreter.executable
     trace_of = partial(read_trace, torch_version=environment.torch.version)
-    return rehearse_on(target, request, python, {}, options, progress, trace_of)
+
+    def attempt(way: ModelRequest) -> Trace:
+        chosen = _for_a_script(options) if way.script else options
+        request = replace(request_for(target, timeout, chosen, environment, environment), model=way)
+        return rehearse_on(target, request, python, {}, chosen, progress, trace_of)
+
+    tried: list[tuple[ModelRequest, Trace]] = []
+    deadline = time.monotonic() + timeout
+    for way in ways_to_build(model):
+        tried.append((way, trace := attempt(way)))
+        is_late = time.monotonic() > deadline and any(way is model for way, _ in tried)
+        if _is_final(way, trace):
+            return trace
+        if is_late:
+            break
+    return _furthest(tried)
+
+
+def _for_a_script(options: RehearsalOptions) -> RehearsalOptions:
+    """Whatever the user allowed was meant for the model, and not for a script that we chose."""
+    mode = None if options.mode == "off" else options.mode
+    return replace(options, mode=mode, allow_write=(), stand_ins=True)
+
+
+def _is_final(way: ModelRequest, trace: Trace) -> bool:
+    """Whether no other way to build it could say more."""
+    failure = trace.failure
+    if failure is None:
+        return not (trace.never_ran_with_parameters and trace.omitted_inputs)
+    if way.script:  # the script would fail here too, and other arguments would only hide that
+        return bool(trace.learned_from and failure.exception)
+    return not way.configs and (failure.ended is not None or "forward" in trace.phases)
+
+
+def _furthest(tried: list[tuple[ModelRequest, Trace]]) -> Trace:
+    """Of equals, the one without a script or a config, as that names the flags to pass."""
+
+    def progress(each: tuple[ModelRequest, Trace]) -> tuple[int, bool, bool]:
+        way, trace = each
+        is_plain = not (way.script or way.configs)
+        return len(trace.phases), bool(trace.learned_from), is_plain
+
+    trace = max(tried, key=progress)[1]
+    scripts = dict.fromkeys(way.script.shown for way, _ in tried if way.script)
+    if trace.learned_from or not scripts:
+        return trace
+    note = f"Nothing could be learned from running {', '.join(scripts)}."
+    return replace(trace, not_rehearsed=(*trace.not_rehearsed, note))

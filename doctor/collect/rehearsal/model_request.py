@@ -63,7 +63,7 @@ def parse_init(items: Sequence[str]) -> dict[str, Any]:
     arguments: dict[str, Any] = {}
     for item in items:
         if item.startswith("@"):
-            loaded = _read_config(item[1:])
+            loaded = read_config(item[1:])
             if not isinstance(loaded, dict):
                 raise UsageError(f"--init: '{item[1:]}' must hold a table of arguments.")
             arguments.update({str(key): value for key, value in loaded.items()})
@@ -77,7 +77,7 @@ def parse_init(items: Sequence[str]) -> dict[str, Any]:
             place = place.setdefault(parent, {})
             if not isinstance(place, dict):
                 raise UsageError(f"--init: '{parent}' in '{key}' is not a table.")
-        place[leaf] = _read_config(value[1:]) if value.startswith("@") else _literal(key, value)
+        place[leaf] = read_config(value[1:]) if value.startswith("@") else _literal(key, value)
     return arguments
 
 
@@ -92,7 +92,8 @@ def _literal(key: str, text: str) -> Any:
     return text  # a bare word, whose quotes the shell has eaten
 
 
-def _read_config(name: str) -> Any:
+def read_config(name: str) -> Any:
+    """A .json, .toml or .yaml file, as plain values."""
     parsers: dict[str, Callable[[str], Any]] = {
         ".json": json.loads,
         ".toml": parse_toml,

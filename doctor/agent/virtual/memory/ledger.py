@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+from typing import Collection
 
 from ...events import Events
 from ...protocol.base import NOWHERE, Site
@@ -79,6 +80,13 @@ class Ledger:
                     level.gained += gain
                     level.peak = max(level.peak, level.now)
                     level.since_emptied = max(level.since_emptied, level.now)
+
+    def count_only(self, kept: Collection[Block | None]) -> None:
+        """Starts afresh, as if nothing else had ever been on a device."""
+        for block in self._live:
+            block.counted = block.counted and block in kept
+        self.restart()
+        self._peaks, self._told = {device: Peaks() for device in list(self._peaks)[:1]}, {}
 
     def settle(self) -> None:
         """Tells at once, since a process may be killed before it can sum up."""

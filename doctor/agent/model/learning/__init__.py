@@ -1,0 +1,1 @@
+"""Learns how a model is built and called, from its project's scripts and configs."""

@@ -1,0 +1,197 @@
+"""Runs a script past the statements that fail, as those do that load data which is not there."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import collections
+import os
+import sys
+from types import CodeType, FrameType
+from typing import Any, Callable, Iterator
+
+from ... import sites
+from ...stops import summarise
+from .unknown import SIZE, Unknown
+
+_NAME = "__torchdoctor__"  # among the builtins
+_MOST_TIMES = 2  # for one statement. The next failure leaves the loop that it is in
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+_SCOPES = (*_FUNCTIONS, ast.ClassDef, ast.Lambda, ast.comprehension)
+_CANNOT_FAIL = (ast.Global, ast.Nonlocal, ast.Pass, ast.Break, ast.Continue)
+_HANDLER = f"try: pass\nexcept (Exception, SystemExit):\n if not {_NAME}.forgives(): raise"
+
+
+class Forgiver:
+    """The compiled code calls it back. It acts only while Unknown spreads."""
+
+    def __init__(self, on_failure: Callable[[], None]) -> None:
+        self.count = 0
+        self._on_failure = on_failure
+        self._times: collections.Counter[tuple[str, int]] = collections.Counter()
+        self._handled: dict[str, list[tuple[int, int, set[str]]]] = {}
+        setattr(builtins, _NAME, self)
+
+    def compile(self, source: bytes | str, path: str) -> CodeType:
+        """With the file's own line numbers."""
+        tree = ast.parse(source, path)
+        self._handled[path] = list(_try_blocks(tree))
+        tree.body = _forgiving(tree.body)
+        try:
+            code = compile(ast.fix_missing_locations(tree), path, "exec", dont_inherit=True)
+        except SyntaxError:  # Python allows only 20 nested blocks
+            code = compile(source, path, "exec", dont_inherit=True)
+        return code.replace(co_name="<script>")  # or it would be taken for an unpatched file
+
+    def made_up(self, cause: str) -> Unknown:
+        """Keeps the first cause, from which the rest tend to follow."""
+        self.count += 1
+        Unknown.cause = Unknown.cause or cause
+        return self.unknown
+
+    @property
+    def unknown(self) -> Unknown:
+        return Unknown(SIZE)
+
+    def forgives(self) -> bool:
+        """Whether to go on after the exception that the caller is handling."""
+        error, frame = sys.exc_info()[1], sys._getframe(1)
+        if error is None or not Unknown.spreads or self._is_expected(error, frame):
+            return False
+        self._on_failure()
+        place = frame.f_code.co_filename, frame.f_lineno
+        self._times[place] += 1
+        self._note(error)
+        return self._times[place] <= _MOST_TIMES
+
+    def each(self, values: Any) -> Any:
+        """A loop over what cannot be read takes one turn, which shows how the model is called."""
+        return self._each(iter(values)) if Unknown.spreads else values
+
+    def _each(self, values: Iterator[Any]) -> Iterator[Any]:
+        while True:
+            try:
+                value = next(values)
+            except StopIteration:
+                return
+            except Exception as error:
+                self._note(error)
+                break
+            yield value
+        yield self.unknown
+
+    def _note(self, error: BaseException) -> None:
+        frame = sites.of_exception(error).blamed
+        place = f"{os.path.basename(frame.file)}:{frame.line}: " if frame else ""
+        self.made_up(f"{place}{type(error).__name__}: {summarise(error)[:160]}")
+
+    def _is_expected(self, error: BaseException, frame: FrameType | None) -> bool:
+        """The program's own handlers come first."""
+        kinds = {kind.__name__ for kind in type(error).__mro__}
+        while frame is not None:
+            for first, last, caught in self._handled.get(frame.f_code.co_filename, ()):
+                if first <= frame.f_lineno <= last and caught & kinds:
+                    return True
+            frame = frame.f_back
+        return False
+
+
+def _try_blocks(tree: ast.AST) -> Iterator[tuple[int, int, set[str]]]:
+    """The lines of each, with the exceptions that it gets over."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Try):
+            caught = {
+                name
+                for handler in node.handlers
+                if not any(
+                    isinstance(part, ast.Raise) or _word(part) == "exit"
+                    for part in ast.walk(handler)
+                )
+                for name in (map(_word, ast.walk(handler.type)) if handler.type else ["Exception"])
+            }
+            yield node.body[0].lineno, node.body[-1].end_lineno or 0, caught
+
+
+def _word(node: ast.AST) -> str:
+    return getattr(node, "id", None) or getattr(node, "attr", "")
+
+
+def _forgiving(body: list[ast.stmt]) -> list[ast.stmt]:
+    return [_statement(node) for node in body]
+
+
+def _statement(node: Any) -> Any:
+    is_text = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+    if is_text or isinstance(node, _CANNOT_FAIL) or getattr(node, "module", "") == "__future__":
+        return node
+    recovery = _recovery(node)
+    _within(node)
+    guarded = _parsed(_HANDLER, node)
+    guarded.body = [node]
+    guarded.handlers[0].body += recovery
+    return guarded
+
+
+def _within(node: Any) -> None:
+    if isinstance(node, ast.ClassDef):
+        for member in node.body:
+            if isinstance(member, _FUNCTIONS):
+                _within(member)
+        return
+    if isinstance(node, _FUNCTIONS):
+        # Python's protocols speak in exceptions, and so does a generator.
+        is_protocol = node.name.startswith("__") and node.name not in ("__init__", "__call__")
+        if is_protocol or any(isinstance(n, (ast.Yield, ast.YieldFrom)) for n in ast.walk(node)):
+            return
+    if isinstance(node, ast.For):
+        each = _parsed(f"{_NAME}.each(0)", node).value
+        each.args, node.iter = [node.iter], each
+        if not isinstance(node.target, ast.Name):  # so that a failure to unpack is forgiven too
+            unpack = _parsed("_ = __item__", node)
+            unpack.targets = [node.target]
+            node.target = ast.Name("__item__", ast.Store())
+            node.body.insert(0, unpack)
+    for owner in (node, *getattr(node, "handlers", ()), *getattr(node, "cases", ())):
+        for field in ("body", "orelse", "finalbody"):
+            if isinstance(getattr(owner, field, None), list):
+                setattr(owner, field, _forgiving(getattr(owner, field)))
+
+
+def _recovery(node: Any) -> list[ast.stmt]:
+    """Gives a value to all that the failed statement would have set."""
+    unknown = f"{_NAME}.unknown"
+    if isinstance(node, ast.Return):
+        return [_parsed(f"return {unknown}", node)] if node.value else []
+    steps = []
+    for target in _targets(node):
+        if isinstance(target, str):  # `model = wrap(model)` leaves the model as it was
+            steps.append(_parsed(f"try: {target}\nexcept NameError: {target} = {unknown}", node))
+        elif isinstance(node, ast.Assign) and _load(target) not in ast.dump(node.value):
+            steps.append(_parsed(f"try: _ = {unknown}\nexcept Exception: pass", node))
+            steps[-1].body[0].targets = [target]
+    return steps
+
+
+def _load(target: ast.AST) -> str:
+    return ast.dump(target).replace("Store()", "Load()")
+
+
+def _targets(node: ast.AST) -> Iterator[Any]:
+    """Names as text, and attributes and items as nodes."""
+    if isinstance(node, (*_FUNCTIONS, ast.ClassDef)):
+        yield node.name
+    elif isinstance(node, ast.alias) and node.name != "*":
+        yield node.asname or node.name.partition(".")[0]
+    elif isinstance(getattr(node, "ctx", None), ast.Store) and not hasattr(node, "elts"):
+        if not isinstance(node, ast.Starred):
+            yield getattr(node, "id", node)
+    elif not isinstance(node, _SCOPES):
+        for child in ast.iter_child_nodes(node):
+            yield from _targets(child)
+
+
+def _parsed(source: str, at: ast.AST) -> Any:
+    node = ast.parse(source).body[0]
+    for part in ast.walk(node):
+        ast.copy_location(part, at)
+    return node
