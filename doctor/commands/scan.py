@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from ..base.paths import shown_path
@@ -43,20 +43,22 @@ def scanned(request: Request, devices: Sequence[Device]) -> Collected:
         assumed.append(f"torch {newest}, the newest in the tables (see --torch).")
     environment = replace(environment, assumptions=tuple(assumed))
     targets = request.targets(environment, devices, newest)
-    reader = Reader(watched(load_rules()[0], targets))
-    sources = [reader.read(file) for file in found.files]
+    folders = list(filter(os.path.isdir, request.paths or ()))
+    torch = targets[0].torch.release if targets[0].torch else None
+    reader = Reader(watched(load_rules()[0], targets), torch, folders)
+    sources = reader.scan(found.files, found.excludes)
     sources += [Source(folder, problems=(why,)) for folder, why in found.unlisted.items()]
-    gaps = [] if sources else list(_nothing_read(request.paths or (), found))
+    # A hook passes files, of which none may be left. A folder is named for what it holds.
+    gaps = [_nothing_read(folders, found)] if folders and not sources else []
     facts = [Facts(environment, target, sources=sources, gaps=gaps) for target in targets]
     return Collected(environment, devices, facts, (_summary(found, sources),))
 
 
-def _nothing_read(paths: Sequence[str], found: Found) -> Iterator[Skipped]:
-    """A hook passes files, of which none may be left. A folder is named for what it holds."""
-    if folders := [shown_path(path) for path in paths if os.path.isdir(path)]:
-        left = " that `exclude` leaves" if found.excluded else ""
-        reason = f"There is no Python file or notebook in {listed(folders, 3)}{left}."
-        yield Skipped(SCAN, f"Nothing was scanned. {reason}", blocking=True)
+def _nothing_read(folders: Sequence[str], found: Found) -> Skipped:
+    left = " that `exclude` leaves" if found.excluded else ""
+    places = listed(list(map(shown_path, folders)), 3)
+    reason = f"Nothing was scanned. There is no Python file or notebook in {places}{left}."
+    return Skipped(SCAN, reason, blocking=True)
 
 
 def _surroundings(request: Request, devices: Sequence[Device]) -> Environment:
@@ -71,7 +73,8 @@ def _surroundings(request: Request, devices: Sequence[Device]) -> Environment:
 
 def _summary(found: Found, sources: Sequence[Source]) -> Section:
     failed = [source for source in sources if source.problems]
-    read, links = len(sources) - len(failed), list(map(shown_path, found.links))
+    read = len(found.files) + len(found.unlisted) - len(failed)
+    links = list(map(shown_path, found.links))
     rows = {
         "read": f"{counted(read, 'file')}; nothing was run",
         "failed": ", ".join(shown_path(source.file) for source in failed),

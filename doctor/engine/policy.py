@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from ..base.paths import shown_path
 from ..base.source_lines import source_line
-from ..facts import Finding, Report, Section, Severity, Skipped, TargetReport
+from ..facts import Finding, Location, Report, Section, Severity, Skipped, TargetReport
 from ..facts.finding import worst_first
 
 if TYPE_CHECKING:
@@ -85,7 +85,10 @@ def _checked_nothing(part: TargetReport) -> bool:
 
 
 def _opts_out(finding: Finding) -> bool:
-    line = source_line(finding.location) if finding.location else ""
+    places = [finding.location] if finding.location else []
+    if places and places[0].file.endswith(".json"):  # which can hold no comment
+        places = [Location(related.file, related.line) for related in finding.related]
+    line = "\n".join(map(source_line, places))
     return any(finding.rule in ids.replace(",", " ").split() for ids in _OPT_OUT.findall(line))
 
 

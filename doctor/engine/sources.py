@@ -53,15 +53,20 @@ def with_scan(part: TargetReport, facts: Facts) -> TargetReport:
         for problem in source.problems
     ]
     trusted = {
-        f"{shown_path(source.file)}:{source.file_line(sighting.line)}": None
+        source.place_of(sighting): None
         for source in sources
         for sighting in source.saw("device")
         if sighting.subject.partition(":")[0] != facts.target.kind
         if sighting.reach.possible & ~sighting.reach.plausible & bit
     }
+    for finding in part.findings:  # another walk may have come by the same line
+        for place in filter(None, (finding.location, *finding.related)):
+            trusted.pop((place.file, place.line), None)
     if trusted and _TRUSTING in part.checked:
-        places = listed(list(trusted), 3)
-        reason = f"A name, an import or a test suggests that the target never runs {places}."
+        places = listed([f"{shown_path(file)}:{line}" for file, line in trusted], 3)
+        reason = (
+            f"A name, an import, a default or a test suggests that the target never runs {places}."
+        )
         gaps.append(Skipped(_TRUSTING, reason, cause="assumed"))
     in_order = sorted(
         part.findings, key=lambda f: (f.location.file, f.location.line) if f.location else ("", 0)

@@ -16,7 +16,7 @@ class Scanned(NamedTuple):
 
     whole: Source
     system: str  # that the target runs
-    machine: int  # its bit in a sighting's reach
+    machine: int  # its bits in a sighting's reach
     spelling: Callable[[str], str]  # one for a layer and its function
 
     def saw(self, kind: Kind) -> list[Sighting]:
@@ -53,8 +53,12 @@ class Scanned(NamedTuple):
 
     def _placed(self, finding: Finding, group: list[Sighting], note: str) -> Finding:
         source, line = self.whole, group[0].origin
-        others = dict.fromkeys(source.file_line(s.line) for s in group if s.line != line)
-        related = tuple(Related(source.file, other, note, "used") for other in others)
+        others = dict.fromkeys(source.place_of(s) for s in group if s.file or s.line != line)
+        callers = dict.fromkeys(s.caller for s in group if s.caller and s.caller not in others)
+        related = (
+            *(Related(*other, note, "used") for other in others),
+            *(Related(*caller, "called from here", "caller") for caller in callers),
+        )
         if source.cells:
             finding = finding.adding(
                 cell=source.cells[line - 1].cell, cell_line=source.cells[line - 1].line

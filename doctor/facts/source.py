@@ -1,11 +1,11 @@
 """What reading a source file showed. Nothing here is a judgement."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from operator import and_, or_
 from typing import Any, Literal, NamedTuple
 
-Machines = int  # a set of those in knowledge.machines, with one bit for each
+Machines = int  # a set of those in knowledge.machines, as bits
 
 
 class Reach(NamedTuple):
@@ -23,6 +23,9 @@ class Reach(NamedTuple):
 
     def doubting(self, machines: Machines) -> "Reach":
         return Reach(self.possible, self.plausible, self.sure & ~machines)
+
+    def map(self, change: Callable[[Machines], Machines]) -> "Reach":
+        return Reach(*map(change, self))
 
     def within(self, other: "Reach") -> "Reach":
         return Reach(*map(and_, self, other))
@@ -47,6 +50,8 @@ class Sighting:
     doubt: str | None = None  # what had to be guessed
     details: Mapping[str, Any] = field(default_factory=dict)
     column: int = 0  # of the origin, which tells apart two on one line
+    file: str | None = None  # that holds `line`, where it is not the origin's
+    caller: tuple[str, int] | None = None  # the file and line that led into another file
 
 
 class CellLine(NamedTuple):
@@ -62,12 +67,17 @@ class Source:
     problems: tuple[str, ...] = ()  # why it, or a cell of it, could not be read
     lines: Mapping[int, str] = field(default_factory=dict)  # the code at each sighting
     cells: tuple[CellLine, ...] = ()  # in a notebook, where each line of code is
-    start_method: str | None = None  # of multiprocessing, where the file chooses; "" if unclear
     mps_fallback: bool = False
 
     def file_line(self, line: int) -> int:
         """Of a line of code, which in a notebook is another."""
         return self.cells[line - 1].file_line if self.cells else line
+
+    def place_of(self, sighting: Sighting) -> tuple[str, int]:
+        """The file and line at which it was seen."""
+        if sighting.file:
+            return sighting.file, sighting.line
+        return self.file, self.file_line(sighting.line)
 
     def saw(self, kind: Kind) -> list[Sighting]:
         return [sighting for sighting in self.sightings if sighting.kind == kind]

@@ -30,12 +30,19 @@ def _machine(backend: Backend, system: str, gpus: int) -> Machine:
 MACHINES = sorted(
     {_machine(b, s, n + 1) for b in BACKENDS for s in b.systems for n in range(_MOST_GPUS)}
 )
-_BITS = {machine: 1 << place for place, machine in enumerate(MACHINES)}
+# Each has two bits: it runs a project with the defaults, or with any flags and settings.
+BY_DEFAULT = (1 << len(MACHINES)) - 1
+_BITS = {machine: (BY_DEFAULT + 2) << place for place, machine in enumerate(MACHINES)}
 ALL = sum(_BITS.values())
 EVERYWHERE = Reach(ALL, ALL, ALL)
 WITH = {b.kind: sum(m.bit for m in MACHINES if m.kind == b.kind) for b in BACKENDS}
 NUMBERED = tuple({backend.kind: None for backend in BACKENDS if backend.is_numbered})
 ACCELERATED = sum(machine.bit for machine in MACHINES if machine.devices)
+
+
+def either(machines: Machines) -> Machines:
+    """Both bits of each machine that has one in this set."""
+    return ((machines | machines >> len(MACHINES)) & BY_DEFAULT) * (BY_DEFAULT + 2)
 
 
 def platform_of(environment: Environment, target: Target) -> Platform:

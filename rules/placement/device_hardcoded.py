@@ -40,6 +40,9 @@ def _finding(device: str, target: Target, *fixes: Fix, through: str | None = Non
     kind = device.partition(":")[0]
     test = _TESTS.get(kind, f"torch.{kind}.is_available()")
     advice = [_FOLLOW, f'Choose the device once: "{device}" if {test} else "cpu"']
+    if through == "check":
+        message = f"This test stops the program without {device}, and the target is {target.name}."
+        return error(ID, message, f"Drop the test. {advice[1]}", device=device)
     if through:
         advice = [f'Use "gloo" unless {test}' if through == "nccl" else f"Call it only if {test}"]
     asks = f"{through} needs {device}" if through else f"This line asks for {device}"

@@ -13,13 +13,12 @@ _NO_MORE_FORKING = Version("3.14")  # from here on Linux uses a fork server, whi
 
 
 def spawned(environment: Environment, source: Scanned, kind: Kind) -> Iterator[Sighting]:
-    """The call's own choice counts, then the file's, and then the system's."""
+    """The call's own choice counts, or else the program's, and then the system's."""
     python = environment.interpreter.version
     forks = source.system == "Linux" and not (python and python >= _NO_MORE_FORKING)
     usual = "fork" if forks else "spawn"
     for sighting in source.saw(kind):
-        chosen = (sighting.details["method"], source.whole.start_method, usual)
-        method = next(each for each in chosen if each is not None)
+        method = usual if sighting.details["method"] is None else sighting.details["method"]
         if method == "" and not forks:
             yield replace(sighting, doubt="That holds unless they are told to fork.")
         elif method not in ("", "fork"):

@@ -3,10 +3,10 @@
 import ast
 
 from ...knowledge.machines import ALL
-from . import definitions, devices, external_calls, operations, tensors, workers
+from . import definitions, devices, external_calls, operations, settings, tensors, workers
 from .conditions import ANSWERS
 from .names import hint_of, last_name, unserved_by, word_set
-from .values import UNKNOWN, Definition, Dotted, Instance, Method, Tensor, Value, exactly
+from .values import UNKNOWN, Definition, Dotted, Instance, Method, Record, Tensor, Value, exactly
 from .walk import Call, Walk
 
 _ENDS = word_set("sys.exit os._exit os.abort pytest.skip pytest.fail pytest.exit")
@@ -21,11 +21,7 @@ def evaluate(walk: Walk, node: ast.Call) -> Value:
         callee = _inherited(walk, function) or walk.member(receiver, function)
     else:
         callee = walk.value(function)
-    spread = next((at for at, a in enumerate(node.args) if isinstance(a, ast.Starred)), None)
-    arguments = [walk.value(argument) for argument in node.args][:spread]
-    keywords = {keyword.arg or "**": walk.value(keyword.value) for keyword in node.keywords}
-    is_open = keywords.pop("**", None) is not None or spread is not None
-    call = Call(node, arguments, keywords, is_open)
+    call = arguments(walk, node)
     if len(callee.known) < 2 and (not callee.known or callee.known[0][0] == ALL):
         return _call(walk, callee.sole, receiver, call)
     # Tensor = torch.cuda.FloatTensor if cuda else torch.FloatTensor
@@ -38,8 +34,19 @@ def evaluate(walk: Walk, node: ast.Call) -> Value:
     return result
 
 
+def arguments(walk: Walk, node: ast.Call) -> Call:
+    """Walks them, and spreads out what is known of a record."""
+    spread = next((at for at, a in enumerate(node.args) if isinstance(a, ast.Starred)), None)
+    given = [walk.value(argument) for argument in node.args][:spread]
+    keywords = {keyword.arg or "**": walk.value(keyword.value) for keyword in node.keywords}
+    more = keywords.pop("**", None)
+    if more and isinstance(more.sole, Record):
+        keywords = {**{k: it for k, it in more.sole.attributes.items() if it.known}, **keywords}
+    return Call(node, given, keywords, more is not None or spread is not None)
+
+
 def _inherited(walk: Walk, function: ast.Attribute) -> Value | None:
-    """super().name, where a class of this file has it."""
+    """super().name, where a class of the project has it."""
     frame, base = walk.frame, function.value
     if isinstance(base, ast.Call) and last_name(base.func) == "super":
         owner = frame.function and frame.function.owner
@@ -51,10 +58,13 @@ def _inherited(walk: Walk, function: ast.Attribute) -> Value | None:
 
 def _call(walk: Walk, callee: object, receiver: Value | None, call: Call) -> Value:
     last = last_name(call.node.func)
-    if isinstance(callee, Definition | Method):
-        return _own(walk, callee, call)
-    if isinstance(callee, Instance):
-        return _object(walk, callee, call)
+    if isinstance(callee, Definition | Method | Instance):
+        walk.frame.calling = call.node
+        if isinstance(callee, Instance):
+            return _object(walk, callee, call)
+        return settings.instead_of(walk, callee, call) or _own(walk, callee, call)
+    if setting := settings.watch_call(walk, callee, receiver, last, call):
+        return setting
     if isinstance(callee, Dotted):
         owner = callee.name.rpartition(".")[0]
         # `from models import net` then net.cuda(), but not tvm.cuda().
@@ -102,7 +112,7 @@ def _imported(walk: Walk, name: str, call: Call) -> Value | None:
     if name == "torch.accelerator.current_accelerator":
         return devices.CHOSEN
     if name in _ENDS:
-        walk.abort()
+        walk.abort(is_a_skip=name.startswith("pytest."))
     is_an_import = name == "pytest.importorskip" and call.arguments
     walk.excuse(unserved_by(str(call.arguments[0].constant) if is_an_import else name))
     if mark := definitions.skip_mark(name.rpartition(".")[2], call):
@@ -123,7 +133,7 @@ def _method(walk: Walk, receiver: Value, name: str, call: Call) -> Value | None:
     if thing is None:
         walk.method_calls[name] = walk.reach.union(walk.method_calls.get(name, walk.reach))
     if name == "skipTest" or (name == "error" and "parser" in ast.dump(call.node.func)):
-        walk.abort()
+        walk.abort(is_a_skip=name == "skipTest")
     if isinstance(thing, workers.Context):
         return workers.watch_call(walk, f"multiprocessing.{name}", call, thing.method)
     if isinstance(thing, workers.Workers) and name in ("start", "map", "submit"):

@@ -10,7 +10,18 @@ from ...facts.source import Machines, Reach
 from ...knowledge.backends import ACCELERATORS
 from ...knowledge.machines import ALL, MACHINES, WITH, Machine
 from .names import HARDWARE, SETTING, Hint, hint_of
-from .values import Const, Definition, Device, Dotted, Instance, Items, Value, gathered, pairs
+from .values import (
+    Const,
+    Definition,
+    Device,
+    Dotted,
+    Instance,
+    Items,
+    Record,
+    Value,
+    gathered,
+    pairs,
+)
 
 _PLATFORMS = {"Linux": "linux", "Windows": "win32", "Darwin": "darwin"}
 _OPERATORS: dict[type, Callable[[Any, Any], object]] = {
@@ -119,7 +130,7 @@ def compared(left: Value, relation: type, right: Value) -> Value:
                 continue
             true, false = (true | machines, false) if holds else (true, false | machines)
         elif literals[0] == Const(None) or literals[1] == Const(None):
-            if isinstance(one, Definition | Instance | Items | Device):
+            if isinstance(one, Definition | Instance | Items | Device | Record):
                 false |= machines
         elif literal := literals[0] or literals[1]:
             hint = _of_a_name(literal.value)

@@ -4,10 +4,10 @@ import ast
 from collections.abc import Sequence
 
 from ...knowledge.machines import ALL
-from . import devices, workers
+from . import devices, refusals, workers
 from .conditions import compared, decided, device_kind, truth
 from .names import HARDWARE, SETTING, hint_of, last_name
-from .values import UNKNOWN, Const, Device, Instance, Items, Value, exactly
+from .values import UNKNOWN, Const, Device, File, Instance, Items, Value, exactly
 from .walk import Walk
 
 _EXITS = {"exit", "quit", "_exit", "abort"}
@@ -19,10 +19,20 @@ def branch(walk: Walk, node: ast.If) -> None:
     before = walk.importing, walk.under_main_guard
     may_guard = len(walk.frames) == 1 or walk.importing is not None
     is_main_guard = may_guard and any(map(_asks_for_main, ast.walk(node.test)))
+    guards_the_rest = isinstance(node.test, ast.Compare) and type(node.test.ops[0]) is ast.NotEq
+    if is_main_guard and walk.frames[0].module is not walk.root:  # it is being imported
+        walk.block(() if guards_the_rest else node.orelse)
+        return
+    certain = walk.certain
+
+    def body() -> None:
+        if is_main_guard and not guards_the_rest:
+            walk.certain = certain
+        walk.block(node.body)
+
     if is_main_guard:
         walk.importing, walk.under_main_guard = None, True
-    walk.fork(walk.value(node.test), lambda: walk.block(node.body), lambda: walk.block(node.orelse))
-    guards_the_rest = isinstance(node.test, ast.Compare) and type(node.test.ops[0]) is ast.NotEq
+    refusals.fork(walk, node.test, body, lambda: walk.block(node.orelse))
     if is_main_guard and not guards_the_rest:
         walk.importing, walk.under_main_guard = before
 
@@ -88,7 +98,7 @@ def context(walk: Walk, node: ast.With | ast.AsyncWith) -> None:
             if name in ("suppress", "raises") or name.startswith("assertRaises"):
                 walk.frame.caught = caught | {"Exception"}
         if item.optional_vars:
-            walk.assign(item.optional_vars, value if isinstance(value.sole, Instance) else UNKNOWN)
+            walk.assign(item.optional_vars, value if value.can_be(Instance, File) else UNKNOWN)
     before = walk.reach
     walk.block(node.body)
     if walk.frame.caught is not caught:
@@ -118,7 +128,9 @@ def attempt(walk: Walk, node: ast.Try) -> None:
 
     if node.handlers:
         tried = walk.branch(before, body)
+        certain, walk.certain = walk.certain, 0
         failed = walk.branch(before.doubting(ALL), lambda: handlers(node.handlers))
+        walk.certain = certain
         walk.meet(before, tried, failed, SETTING)
         walk.reach = walk.reach.union(tried.end)
         if not failed.end.possible and _is_a_probe(node, len(walk.sightings) > seen):

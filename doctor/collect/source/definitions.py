@@ -1,19 +1,37 @@
-"""The file's own functions and classes. A call is followed into its body, guards and all."""
+"""The project's own functions and classes. A call is followed into its body, guards and all."""
 
 import ast
 from collections.abc import Iterator, Sequence
 
 from ...facts.source import NOWHERE, Reach
-from ...knowledge.machines import ALL, EVERYWHERE
+from ...knowledge.machines import ALL, EVERYWHERE, either
+from . import config_files, flags
 from .conditions import sides
+from .defaults import by_default, is_an_option, loosen, matters
 from .names import HARDWARE, SETTING, Hint, hint_of, last_name, others_than, unserved_by
-from .values import UNKNOWN, Definition, Dotted, Instance, Items, Method, Scope, Value, exactly
+from .values import (
+    UNKNOWN,
+    Definition,
+    Dotted,
+    Entry,
+    Instance,
+    Items,
+    Method,
+    Record,
+    Scope,
+    Value,
+    exactly,
+    text_of,
+)
 from .walk import Call, Frame, Walk
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 _DEEPEST = 12
 _SHORT = 12  # statements; such a function is often a guard, and is cheap to follow
 _MOST_WALKS, _MOST_SHORT_WALKS = 4, 200
+_AN_EXIT = 5  # statements, at most, of a function that is there to end the program
+_PLAIN_BASES = ("BaseModel", "NamedTuple", "Struct")
+_MAKE_A_COMMAND = ("command", "option", "main", "wrap", "callback", "group")
 
 
 def define(walk: Walk, node: Function | ast.ClassDef) -> Value:
@@ -27,22 +45,50 @@ def define(walk: Walk, node: Function | ast.ClassDef) -> Value:
     outer = walk.frame.function
     owner = outer if outer and isinstance(outer.node, ast.ClassDef) else None
     scope = owner.scope if owner else walk.frame.scope
-    defined = Definition(node, scope, reach, owner, _why_unpicklable(walk, node))
+    module, entry = walk.frame.module, _entry_of(walk, node, owner)
+    defined = Definition(node, module, scope, entry, reach, owner, _why_unpicklable(walk, node))
     if earlier := walk.definitions.get(node):  # a local one, whose function is walked again
         defined.walks, defined.walked = earlier.walks, earlier.walked
         defined.reach = reach.union(earlier.reach)
     walk.definitions[node] = defined
     if isinstance(node, ast.ClassDef):
+        outer_entry, walk.entry = walk.entry, entry  # a base runs where its heir does
         defined.bases = [walk.value(base).sole for base in node.bases]
-        walk.reach = reach
-        walk.frames.append(Frame(defined.members, defined))
-        # An annotated value is a field's default, which callers override.
-        walk.block([line for line in node.body if not isinstance(line, ast.AnnAssign)])
+        walk.entry, walk.reach = outer_entry, reach
+        walk.frames.append(Frame(module, defined.members, defined))
+        walk.block(node.body)
+        _note_fields(defined, node)
         walk.frames.pop()
         walk.reach = before
     if not isinstance(node, ast.Lambda):
         walk.bind(node.name, exactly(defined))
     return exactly(defined)
+
+
+def _entry_of(walk: Walk, node: Function | ast.ClassDef, owner: Definition | None) -> Entry:
+    name = getattr(node, "name", "")
+    if not name or any(_is_a_function(frame.function) for frame in walk.frames):
+        return walk.entry
+    if owner:
+        return owner.entry._replace(method=name)
+    return Entry(walk.frame.module.parsed.file, name)
+
+
+def _is_a_function(thing: object) -> bool:
+    return isinstance(thing, Definition) and not isinstance(thing.node, ast.ClassDef)
+
+
+def _note_fields(made: Definition, node: ast.ClassDef) -> None:
+    """An annotated value is a field's default, which callers override."""
+    for base in made.bases:
+        made.fields |= base.fields if isinstance(base, Definition) else {}
+    for line in node.body:
+        if isinstance(line, ast.AnnAssign) and isinstance(line.target, ast.Name):
+            name, default = line.target.id, made.members.get(line.target.id, UNKNOWN)
+            is_off = default.constant is False and is_an_option(name)
+            made.fields[name] = default if is_off or matters(name, default) else UNKNOWN
+            if line.value and (node.decorator_list or node.bases):
+                made.members[name] = by_default(made.fields[name])
 
 
 def _why_unpicklable(walk: Walk, node: Function | ast.ClassDef) -> tuple[str, str] | None:
@@ -102,6 +148,8 @@ def attributes_of(thing: object) -> list[Scope]:
     """Where its attributes are looked up, in order."""
     if isinstance(thing, Instance):
         return [thing.attributes, *attributes_of(thing.of)]
+    if isinstance(thing, Record):
+        return [thing.attributes]
     if isinstance(thing, Definition):
         return [each.members for each in lineage(thing) if isinstance(each, Definition)]
     return []
@@ -120,7 +168,7 @@ def attribute(thing: object, name: str, scopes: Sequence[Scope] | None = None) -
 
 
 def method_of(instance: Instance, name: str) -> Method | None:
-    """One that a class of this file defines."""
+    """One that a class of the project defines."""
     method = (attribute(instance, name) or UNKNOWN).sole
     return method if isinstance(method, Method) else None
 
@@ -137,12 +185,43 @@ def construct(
     instance = Instance(made, node)
     if initializer := method_of(instance, "__init__"):
         follow(walk, initializer.function, call, instance)
+    elif made.fields:
+        _fill_in(walk, instance, made, call)
+    _note_followed(walk, made, walk.reach)
     for each in lineage(made):
         if isinstance(each, Definition):
             each.walked = each.walked.union(walk.reach)
             each.walks += 1
     made.attributes = dict(instance.attributes)
     return instance
+
+
+def _fill_in(walk: Walk, instance: Instance, made: Definition, call: Call | None) -> None:
+    """As a dataclass does. A base from elsewhere may take the values from the environment."""
+    given = (
+        {**dict(zip(made.fields, call.arguments, strict=False)), **call.keywords} if call else {}
+    )
+    bases = (each for each in lineage(made) if not isinstance(each, Definition))
+    is_exact = call and not call.is_open and all(text_of(it).endswith(_PLAIN_BASES) for it in bases)
+    for name, default in made.fields.items():
+        if call is None or not is_exact:
+            if isinstance(default.sole, Instance):
+                loosen(walk, default.sole.attributes)
+            default = flags.flag(name, default, is_a_switch=True) if call else UNKNOWN
+        elif default.constant is False:
+            default = by_default(default)  # it may be switched on later
+        instance.attributes[name] = given.get(name, default)
+    for name in ("__post_init__", "model_post_init"):
+        if method := method_of(instance, name):
+            follow(walk, method.function, None, instance)
+
+
+def is_a_command(function: Definition) -> bool:
+    """Whether its arguments come from the command line."""
+    made = (
+        it.func for it in getattr(function.node, "decorator_list", ()) if isinstance(it, ast.Call)
+    )
+    return function.is_a_command or any(last_name(each) in _MAKE_A_COMMAND for each in made)
 
 
 def follow(
@@ -153,8 +232,8 @@ def follow(
     if isinstance(node, ast.ClassDef) or not _is_worth_a_walk(walk, function):
         return Value((), function.hint)
     function.walks, function.walked = function.walks + 1, function.walked.union(before)
-    frame, aborted = Frame(Scope(function.scope), function), walk.aborted
-    frame.instance, walk.aborted = instance, 0
+    frame, aborted = Frame(function.module, Scope(function.scope), function), walk.aborted
+    frame.instance, walk.aborted, stopped = instance, 0, walk.stopped
     walk.frames.append(frame)
     frame.scope.update(_parameters(walk, function, call, instance))
     # A decorator's test holds for every call.
@@ -167,21 +246,37 @@ def follow(
     result = frame.result.joined(frame.returned.possible, UNKNOWN, walk.reach.possible)
     after = walk.reach.union(frame.returned)
     is_abstract = not after.possible and isinstance(node.body, list) and _is_a_stub(node.body[-1])
-    if is_abstract or frame.yields:
-        result, walk.aborted = UNKNOWN, 0
+    # A long function that no machine survives was most likely misread.
+    is_long = function.module is not walk.root and _statements_in(function) > _AN_EXIT
+    if is_abstract or (is_long and not after.possible) or frame.yields:
+        result, walk.aborted, walk.stopped = UNKNOWN, 0, stopped
+    _note_followed(walk, function, after)
     walk.reach = before.only(~walk.aborted).union(after)
     walk.aborted |= aborted
-    varies = any(machines != ALL for machines, _ in result.known)
+    varies = any(either(machines) != ALL for machines, _ in result.known)
     function.hint = Hint(HARDWARE if varies else result.hint.level)
     return result
+
+
+def _note_followed(walk: Walk, called: Definition, after: Reach) -> None:
+    """Its own file then need not guess how this one calls it."""
+    is_global = called.name and called.scope is called.module.scope
+    if is_global and called.module is not walk.root and after.possible:
+        walk.followed.add(called.entry)
 
 
 def _is_worth_a_walk(walk: Walk, function: Definition) -> bool:
     if len(walk.frames) > _DEEPEST or any(f.function is function for f in walk.frames):
         return False
-    is_short = walk.survey.statements_in[function.node] < _SHORT
+    if function.module is not walk.root and not walk.reach.possible:
+        return False
+    is_short = _statements_in(function) < _SHORT
     is_new = walk.reach.within(function.walked) != walk.reach
     return is_new or function.walks < (_MOST_SHORT_WALKS if is_short else _MOST_WALKS)
+
+
+def _statements_in(function: Definition) -> int:
+    return function.module.parsed.survey.statements_in[function.node]
 
 
 def _is_a_stub(statement: ast.stmt) -> bool:
@@ -201,10 +296,33 @@ def _parameters(
     passed = dict(zip(positional, [*given, *(call.arguments if call else ())], strict=False))
     if call:
         passed |= {name: value for name, value in call.keywords.items() if name in values}
-    if call and not call.is_open:
-        defaults = (
-            *zip(reversed(positional), reversed(taken.defaults), strict=False),
-            *zip(others, taken.kw_defaults, strict=False),
-        )
-        values |= {name: walk.value(it) for name, it in defaults if it and name not in passed}
+    pairs = (
+        *zip(reversed(positional), reversed(taken.defaults), strict=False),
+        *zip(others, taken.kw_defaults, strict=False),
+    )
+    defaults = {name: it for name, it in pairs if it and name not in passed}
+    if is_a_command(function):
+        values |= {name: flags.flag(name, walk.value(it), True) for name, it in defaults.items()}
+        values |= _from_decorators(walk, function, [*taken.posonlyargs, *taken.args][len(given) :])
+    elif call and not call.is_open:
+        values |= {name: walk.value(it) for name, it in defaults.items()}
     return values | passed
+
+
+def _from_decorators(walk: Walk, command: Definition, taken: list[ast.arg]) -> dict[str, Value]:
+    """click's options, hydra's config, or the class that the first parameter is annotated with."""
+    decorators = getattr(command.node, "decorator_list", ())
+    values = flags.options(walk, decorators)
+    if not taken or taken[0].arg in values:
+        return values
+    for node in decorators:
+        is_hydra = (
+            isinstance(node, ast.Call) and text_of(walk.value(node.func).sole) == "hydra.main"
+        )
+        if is_hydra and (config := config_files.composed(walk, walk.arguments(node))).known:
+            return {**values, taken[0].arg: config}
+    made = walk.value(taken[0].annotation).sole if taken[0].annotation else None
+    if isinstance(made, Definition) and made.fields:
+        call = Call(ast.Call(ast.Name(made.name), [], []), is_open=True)
+        values[taken[0].arg] = exactly(construct(walk, made, call, made.node))
+    return values

@@ -187,7 +187,7 @@ def _watch_keywords(walk: Walk, name: str, call: Call) -> None:
     is_used = package in _OPENERS or last == "from_pretrained" or last.startswith("new_")
     if words_of(last) & _ONLY_KEEP_IT:
         return
-    doubt = None if is_used else f"What {last or 'the callee'} does with it is not in this file."
+    doubt = None if is_used else f"What {last or 'the callee'} does with it is not known."
     for keyword in _KEYWORDS:
         if keyword in call.keywords:
             ask_for(walk, call.keywords[keyword], call.node, doubt)

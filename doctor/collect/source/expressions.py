@@ -4,11 +4,36 @@ import ast
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ...knowledge.machines import ALL
-from . import calls, control, definitions, devices, tensors
+from ...knowledge.machines import ALL, BY_DEFAULT
+from . import (
+    calls,
+    config_files,
+    control,
+    definitions,
+    devices,
+    modules,
+    records,
+    releases,
+    tensors,
+)
 from .conditions import compared, decided, device_kind, negated, truth
+from .defaults import loosen
 from .names import HARDWARE, SETTING, Hint, hint_of, last_name
-from .values import UNKNOWN, Const, Device, Dotted, Items, Method, Tensor, Value, exactly, gathered
+from .values import (
+    UNKNOWN,
+    Const,
+    Device,
+    Dotted,
+    Items,
+    Method,
+    Record,
+    Release,
+    Tensor,
+    Value,
+    exactly,
+    gathered,
+    text_of,
+)
 from .walk import Walk
 
 # What a star import, or an earlier notebook, leaves these names meaning.
@@ -20,15 +45,16 @@ _LONGEST_LIST = 32
 
 def _name(walk: Walk, node: ast.Name) -> Value:
     value = walk.find(node.id)
-    if value is None:
-        value = exactly(Dotted(_CUSTOMARY[node.id])) if node.id in _CUSTOMARY else UNKNOWN
-    return _called(walk, value, node.id)
+    if value is None and node.id in _CUSTOMARY:
+        return exactly(Dotted(_CUSTOMARY[node.id]))
+    value = value or modules.starred(walk, walk.frame.module, node.id) or UNKNOWN
+    return releases.named(walk, node.id) or _called(walk, modules.resolved(walk, value), node.id)
 
 
 def _called(walk: Walk, value: Value, name: str) -> Value:
     """What its name adds to what is known of a value."""
     hint = hint_of(name)
-    if hint.level < HARDWARE and name in walk.survey.guards and not value.known:
+    if hint.level < HARDWARE and name in walk.survey.guards and not _is_known(value):
         hint = Hint(HARDWARE)
     if hint.level == HARDWARE and value.known == ((ALL, Const(True)),):
         return Value((), Hint(SETTING))  # USE_GPU = True is a switch, for its user to set
@@ -36,13 +62,19 @@ def _called(walk: Walk, value: Value, name: str) -> Value:
     return Value(value.known, hint) if hint.level and is_clearer else value
 
 
+def _is_known(value: Value) -> bool:
+    return any(machines & ~BY_DEFAULT for machines, _ in value.known)
+
+
 def member(walk: Walk, owner: Value, node: ast.Attribute) -> Value:
     """An attribute of a value, with what its name suggests."""
     name, sole = node.attr, owner.sole
     if isinstance(sole, Dotted) and owner.known[0][0] == ALL:
-        return devices.imported(f"{sole.name}.{name}")
+        return _of_a_module(walk, sole, name)
+    if isinstance(sole, Release) and name in ("base_version", "release"):
+        return owner
     for scope in definitions.attributes_of(sole) if name == "__dict__" else ():
-        walk.forget_constants(scope)
+        loosen(walk, scope)
     if sole is not None and (found := definitions.attribute(sole, name)):
         method = found.sole
         if isinstance(method, Method) and definitions.decorated(method.function, *_PROPERTIES):
@@ -52,14 +84,25 @@ def member(walk: Walk, owner: Value, node: ast.Attribute) -> Value:
     if name == "device" and last_name(node.value) in _CHOSEN_BY_THE_USER and not is_set_here:
         return devices.CHOSEN._replace(hint=hint_of(name))
     value = owner.map(lambda thing: _member(thing, name)) if owner.known else UNKNOWN
+    value = modules.resolved(walk, value)
     if name in ("type", "index", "major", "name", "value"):
         return value._replace(hint=Hint(owner.hint.level))
     return _called(walk, value, name)
 
 
+def _of_a_module(walk: Walk, module: Dotted, name: str) -> Value:
+    value = devices.imported(f"{module.name}.{name}")
+    if module.route:
+        value = modules.resolved(walk, exactly(module.member(name))._replace(hint=value.hint))
+        return _called(walk, value, name)
+    if walk.torch and (module.name, name) == ("torch", "__version__"):
+        return exactly(Release(walk.torch))._replace(hint=value.hint)
+    return exactly(walk.flags) if name == "FLAGS" and module.name.startswith("absl") else value
+
+
 def _member(thing: object, name: str) -> object:
     if isinstance(thing, Dotted):
-        return Dotted(f"{thing.name}.{name}")
+        return thing.member(name)
     if isinstance(thing, Device) and name == "type":
         kind = device_kind(thing.name)
         return Const(kind, thing.origin) if kind else thing
@@ -69,7 +112,12 @@ def _member(thing: object, name: str) -> object:
 
 
 def _subscript(walk: Walk, node: ast.Subscript) -> Value:
-    owner, key = walk.value(node.value), walk.value(node.slice).constant
+    owner, keys = walk.value(node.value), walk.value(node.slice)
+    key, found = keys.constant, records.item(owner, keys)
+    if found.known:
+        return _called(walk, found, key) if isinstance(key, str) else found
+    if isinstance(owner.sole, Items) and key == 0 and len(owner.sole.values) == 2:
+        return owner.sole.values[0].only(Record)  # parse_known_args()[0]
     if isinstance(key, str):
         return _called(walk, Value((), Hint(min(owner.hint.level, SETTING))), key)
     return Value(owner.only(Tensor).known, Hint(owner.hint.level))
@@ -102,7 +150,12 @@ def _comparison(walk: Walk, node: ast.Compare) -> Value:
         return Value((), Hint(max(operand.hint.level for operand in operands)))
     if any(isinstance(operand.sole, Tensor) for operand in operands):
         return tensors.place_of(operands) if isinstance(node.ops[0], ast.Lt | ast.Gt) else UNKNOWN
-    return compared(operands[0], type(node.ops[0]), operands[1])
+    left, relation, right = operands[0], type(node.ops[0]), operands[1]
+    if text_of(right.sole) == "os.environ" and relation in (ast.In, ast.NotIn):
+        is_set = records.variable(left.constant, exactly(Const(False)))
+        is_set = is_set._replace(hint=Hint(is_set.hint.level))
+        return is_set if relation is ast.In else negated(is_set)
+    return releases.compared(left, relation, right) or compared(left, relation, right)
 
 
 def _unary(walk: Walk, node: ast.UnaryOp) -> Value:
@@ -118,6 +171,8 @@ def _binary(walk: Walk, node: ast.BinOp) -> Value:
     left, right = walk.value(node.left), walk.value(node.right)
     if device := devices.formatted(left.sole):
         return exactly(device)
+    if isinstance(node.op, ast.Div) and (path := config_files.path_of(left, right)).known:
+        return path
     known = tensors.combined(left, right).known if left.known or right.known else ()
     return Value(known, Hint(max(left.hint.level, right.hint.level)))
 
@@ -182,6 +237,7 @@ HANDLERS: dict[type, Callable[[Walk, Any], Value]] = {
     ),
     ast.Lambda: definitions.define,
     ast.NamedExpr: _named,
+    ast.Dict: records.literal,
     **dict.fromkeys((ast.List, ast.Tuple, ast.Set), _items),
     **dict.fromkeys((ast.ListComp, ast.SetComp, ast.GeneratorExp, ast.DictComp), _comprehension),
 }

@@ -1,8 +1,9 @@
-"""What a call gives when its code is not in the file: Python's own, or a stranger's."""
+"""What a call gives when its code is not in the project: Python's own, or a stranger's."""
 
 from ...knowledge.machines import ALL, WITH
-from . import definitions, devices, tensors, workers
+from . import definitions, devices, flags, modules, tensors, workers
 from .conditions import decided, device_kind, truth
+from .defaults import loosen, names_a_device
 from .names import HARDWARE, NO_HINT, Hint, hint_of, insists, others_than, word_set
 from .values import UNKNOWN, Const, Device, Dotted, Instance, Value
 from .walk import Call, Walk
@@ -41,14 +42,18 @@ def _builtin(walk: Walk, name: str, first: Value) -> Value | None:
     if name == "bool":
         return decided(*truth(first), first.hint.level)
     if name == "str":
-        return Value(first.only(Device).known, first.hint)
+        return Value(first.map(lambda it: it if names_a_device(it) else None).known, first.hint)
+    if name == "int" and first.can_be(Const):
+        return Value(first.map(flags.as_number).known, Hint(first.hint.level))
     if name in ("exit", "quit"):
         walk.abort()
     # Settings that are read from a file may replace any constant.
     if name in ("exec", "globals"):
-        walk.forget_constants(walk.module)
+        loosen(walk, walk.frame.module.scope)
+    if name in ("getattr", "vars"):
+        modules.use_any(walk, first)
     for scope in definitions.attributes_of(first.sole) if name in ("setattr", "vars") else ():
-        walk.forget_constants(scope)
+        loosen(walk, scope)
     return None
 
 

@@ -20,6 +20,10 @@ class Found:
     unlisted: dict[str, str] = field(default_factory=dict)  # folders, and why
     links: list[str] = field(default_factory=list)  # to folders, which are not followed
     excluded: int = 0
+    patterns: list[str] = field(default_factory=list)
+
+    def excludes(self, path: str) -> bool:
+        return any(fnmatch(path.replace(os.sep, "/"), pattern) for pattern in self.patterns)
 
 
 def find_files(paths: Sequence[str], exclude: Sequence[str] = ()) -> Found:
@@ -28,9 +32,9 @@ def find_files(paths: Sequence[str], exclude: Sequence[str] = ()) -> Found:
         if not os.path.lexists(path):
             raise UsageError(f"Cannot scan '{path}': there is no such file or folder.")
     found, seen = Found(), set()
-    patterns = [variant for pattern in exclude for variant in _variants(pattern)]
+    found.patterns = [variant for pattern in exclude for variant in _variants(pattern)]
     for path in map(os.path.abspath, paths):
-        for file in _files_under(path, patterns, found):
+        for file in _files_under(path, found):
             if (real := os.path.realpath(file)) not in seen:
                 seen.add(real)
                 found.files.append(file)
@@ -48,9 +52,14 @@ def _variants(pattern: str) -> Iterator[str]:
         yield f"{variant}/*"
 
 
-def _files_under(top: str, patterns: list[str], found: Found) -> Iterator[str]:
+def files_under(folder: str) -> Iterator[str]:
+    """All that a scan of it would read, one at a time."""
+    return _files_under(folder, Found())
+
+
+def _files_under(top: str, found: Found) -> Iterator[str]:
     def is_wanted(path: str) -> bool:
-        is_excluded = any(fnmatch(path.replace(os.sep, "/"), pattern) for pattern in patterns)
+        is_excluded = found.excludes(path)
         found.excluded += is_excluded
         return not is_excluded
 

@@ -53,7 +53,7 @@ _OF_A_FEATURE = word_set(
 )
 _OF_THE_SETTING = _OF_A_FEATURE | word_set(
     "device devices backend platform darwin mac macos osx apple windows linux rank world available "
-    "installed supported supports capability colab"
+    "installed supported supports capability colab slurm"
 )
 
 

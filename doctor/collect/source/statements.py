@@ -6,9 +6,9 @@ from typing import Any
 
 from ...facts.source import NOWHERE
 from ...knowledge.machines import NUMBERED
-from . import control, definitions, devices
+from . import control, definitions, devices, modules, records, refusals
 from .names import SETTING, Hint, last_name, unserved_by
-from .values import UNKNOWN, Const, Dotted, Items, Tensor, Value, exactly
+from .values import UNKNOWN, Const, Dotted, Items, Record, Tensor, Value, exactly
 from .walk import Walk
 
 
@@ -20,8 +20,16 @@ def assign(walk: Walk, target: ast.expr, value: Value) -> None:
             walk.reach = definitions.marked(walk.reach, value)
     elif isinstance(target, ast.Attribute):
         owner = walk.value(target.value).sole
-        if scope := definitions.attributes_of(owner):
+        if isinstance(owner, Record) and owner.is_loose:
+            records.store(walk, owner, target.attr, value)
+        elif scope := definitions.attributes_of(owner):
             walk.store(scope[0], target.attr, value)
+        elif module := modules.module_of(walk, owner):
+            walk.store(module.scope, target.attr, value)
+    elif isinstance(target, ast.Subscript):
+        owner, key = walk.value(target.value).sole, walk.value(target.slice).constant
+        if isinstance(owner, Record):
+            records.store(walk, owner, key, value)
     elif isinstance(target, ast.Tuple | ast.List):
         items = value.sole.values if isinstance(value.sole, Items) else ()
         for at, element in enumerate(target.elts):
@@ -63,16 +71,23 @@ def _import(walk: Walk, node: ast.Import | ast.ImportFrom) -> None:
     for alias in node.names:
         if isinstance(node, ast.ImportFrom):
             name = f"{'.' * node.level}{node.module or ''}.{alias.name}"
-            walk.bind(alias.asname or alias.name, devices.imported(name))
+            route, value = modules.route(walk, node.level, name), devices.imported(name)
+            if alias.name == "*":
+                modules.import_all(walk, node, route)
+            elif route:
+                value = exactly(Dotted(name, route))._replace(hint=value.hint)
+            walk.bind(alias.asname or alias.name, value)
         else:
             name, top = alias.name, alias.name.partition(".")[0]
-            walk.bind(alias.asname or top, exactly(Dotted(name if alias.asname else top)))
+            route = modules.route(walk, 0, name)
+            bound = Dotted(name, route) if alias.asname else Dotted(top, route and route[:2])
+            walk.bind(alias.asname or top, exactly(bound))
         if not walk.frame.forks:
             walk.excuse(unserved_by(name))
 
 
 def _assert(walk: Walk, node: ast.Assert) -> None:
-    walk.fork(walk.value(node.test), lambda: None, walk.abort)
+    refusals.fork(walk, node.test, lambda: None, walk.abort)
 
 
 def _return(walk: Walk, node: ast.Return) -> None:
@@ -87,15 +102,18 @@ def _return(walk: Walk, node: ast.Return) -> None:
 def _raise(walk: Walk, node: ast.Raise) -> None:
     if node.exc:
         walk.value(node.exc)
-    walk.abort()
+    raised = node.exc.func if isinstance(node.exc, ast.Call) else node.exc
+    walk.abort(is_a_skip=bool(raised and "Skip" in last_name(raised)))
 
 
 def _outer_names(walk: Walk, node: ast.Global | ast.Nonlocal) -> None:
     for name in node.names:
-        home = walk.frame.scope.parent if isinstance(node, ast.Nonlocal) else walk.module
+        home = (
+            walk.frame.scope.parent if isinstance(node, ast.Nonlocal) else walk.frame.module.scope
+        )
         while home is not None and name not in home:
             home = home.parent
-        walk.frame.homes[name] = walk.module if home is None else home
+        walk.frame.homes[name] = walk.frame.module.scope if home is None else home
 
 
 HANDLERS: dict[type, Callable[[Walk, Any], object]] = {

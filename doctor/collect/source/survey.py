@@ -1,20 +1,40 @@
 """What holds for a name wherever in the file it is used, in whichever order the code runs."""
 
 import ast
+import re
 from collections import Counter, defaultdict
 
+from ...knowledge.backends import ACCELERATORS
 from .names import last_name
 
-_ASK_THE_MACHINE = ("is_available", "device_count", "cuda_available", "gpu_available")
+ASK_THE_MACHINE = ("is_available", "device_count", "cuda_available", "gpu_available")
 _SET_A_VARIABLE = ("setdefault", "putenv", "setenv")
+_STEPS = ("backward", "step", "train", "fit")
 _FUNCTIONS, _LOOPS = (ast.FunctionDef, ast.AsyncFunctionDef), (ast.For, ast.AsyncFor, ast.While)
+_PLACED = (ast.expr, ast.stmt)
+_A_DEVICE = re.compile(rf"nccl|({'|'.join(ACCELERATORS)})(:.*)?")
+_LONGEST_NAME = 80
+
+
+def _runs(statement: ast.stmt) -> bool:
+    """A main guard, or a loop that steps a model: what only a program has at its top level."""
+    if isinstance(statement, ast.If):
+        return any(getattr(part, "id", "") == "__name__" for part in ast.walk(statement.test))
+    calls = (it.func for it in ast.walk(statement) if isinstance(it, ast.Call))
+    return isinstance(statement, _LOOPS) and any(last_name(it) in _STEPS for it in calls)
 
 
 class Survey:
-    def __init__(self, tree: ast.Module) -> None:
+    def __init__(self, tree: ast.Module, file: str) -> None:
+        self._file = file
+        self.is_a_program = file.endswith((".ipynb", "__main__.py")) or any(map(_runs, tree.body))
+        self.names_a_device = False  # other than in a comparison, or else refuses to go on
+        self.imports: list[tuple[int, str]] = []  # each with its count of leading dots
+        self.quoted: set[str] = set()  # strings that could be names
         self.mentioned: set[str] = set()
         self.rebound_globals: set[str] = set()
         self.rebound_attributes: set[str] = set()  # outside __init__
+        self.rebound_keys: set[str] = set()
         self.guards: set[str] = set()  # names and keys that hold an answer about the machine
         self.asking: set[str] = set()  # functions that put such a question
         self.switched_on: set[str] = set()  # names and keys that are set to "1"
@@ -28,11 +48,17 @@ class Survey:
         if type(node) is list:
             for each in node:
                 self._visit(each, function, targets)
-        elif type(node) is ast.Name or type(node) is ast.Attribute:
+            return
+        if isinstance(node, _PLACED):
+            node.file = self._file  # type: ignore[union-attr]  # a value can leave its file
+        if type(node) is ast.Name or type(node) is ast.Attribute:
             self._note(node, function, targets)
         elif type(node) is ast.Constant:
             if node.value in ("1", 1):
                 self.switched_on.update(targets)
+            elif isinstance(node.value, str) and len(node.value) < _LONGEST_NAME:
+                self.quoted.add(node.value.rpartition(".")[2])
+                self.names_a_device |= bool(_A_DEVICE.fullmatch(node.value))
         elif type(node) is ast.Dict:
             for key, value in zip(node.keys, node.values, strict=True):
                 self._visit(value, function, (str(getattr(key, "value", "")),))
@@ -47,10 +73,21 @@ class Survey:
                 function, self._around = getattr(node, "name", function), [*around, node]
             elif isinstance(node, ast.Global):
                 self.rebound_globals.update(node.names)
+            elif isinstance(node, ast.Import):
+                self.imports += [(0, alias.name) for alias in node.names]
+            elif isinstance(node, ast.ImportFrom):
+                self.imports += [(node.level, f"{node.module or ''}.{a.name}") for a in node.names]
             elif isinstance(node, ast.Assign):
                 targets = tuple(map(last_name, node.targets))
             elif isinstance(node, ast.AnnAssign):
                 targets = (last_name(node.target),)
+        elif type(node) is ast.Compare:
+            named = self.names_a_device
+            self._visit([node.left, *node.comparators], function, targets)
+            self.names_a_device = named
+            return
+        elif type(node) is ast.Subscript and type(node.ctx) is ast.Store:
+            self.rebound_keys.add(last_name(node))
         elif type(node) is ast.keyword:
             targets = (node.arg or "",)
         elif type(node) is ast.Call and node.args and last_name(node.func) in _SET_A_VARIABLE:
@@ -58,6 +95,8 @@ class Survey:
         for field in node._fields:
             if child := getattr(node, field):
                 self._visit(child, function, targets)
+        if isinstance(node, ast.Assert | ast.Raise) and function in self.asking:
+            self.names_a_device = True
         self._around = around
 
     def _note(
@@ -67,7 +106,7 @@ class Survey:
         if type(node.ctx) is not ast.Store:
             if name != function:
                 self.mentioned.add(name)
-            if name.endswith(_ASK_THE_MACHINE):
+            if name.endswith(ASK_THE_MACHINE):
                 self.guards.update(targets)
                 self.asking.add(function)
         elif isinstance(node, ast.Name):

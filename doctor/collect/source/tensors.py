@@ -84,7 +84,7 @@ def conversion(name: str, call: Call) -> tuple[Value | None, Value | None] | Non
 
 
 def is_module(instance: Instance) -> bool:
-    """Whether it is an nn.Module, as far as its bases in this file show."""
+    """Whether it is an nn.Module, as far as its bases in the project show."""
     bases = (base.name for base in lineage(instance.of) if isinstance(base, Dotted))
     is_derived = any(base.startswith("torch.nn.") or base.endswith(_MODULES) for base in bases)
     return isinstance(instance.of, str) or is_derived

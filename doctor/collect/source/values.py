@@ -6,9 +6,13 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import Any, NamedTuple
 
+from packaging.version import Version
+
 from ...facts.source import NOWHERE, Machines, Reach
 from ...knowledge.machines import ALL
 from .names import NO_HINT, Hint
+from .parsed import Parsed
+from .project import Route
 
 # Where a tensor is, besides a named device.
 TARGET = "target"  # the device that the user chose for the program
@@ -29,6 +33,22 @@ class Dotted:
     """Something imported, by its full name."""
 
     name: str
+    route: Route | None = field(default=None, compare=False)  # where it is in the project
+
+    def member(self, name: str) -> "Dotted":
+        return Dotted(f"{self.name}.{name}", self.route and (*self.route, name))
+
+
+@dataclass(slots=True)
+class File:
+    """A path, or the file that is opened by it."""
+
+    tail: str  # as much of its end as source shows
+
+
+@dataclass(slots=True)
+class Release:
+    version: Version
 
 
 @dataclass(slots=True)
@@ -62,23 +82,54 @@ class Scope(dict[str, "Value"]):
         self.parent, self.serial = parent, next(_SERIALS)
 
 
+class Record:
+    """A dictionary or a namespace, of which only the entries that matter are known."""
+
+    def __init__(self, /, **entries: "Value") -> None:
+        self.attributes = Scope()
+        self.attributes.update(entries)
+        self.is_whole = False  # all its keys are listed
+        self.is_loose = False  # what is put into it is a default
+
+
+class Module:
+    """A file, as one walk has run it."""
+
+    def __init__(self, parsed: Parsed) -> None:
+        self.parsed, self.scope = parsed, Scope()
+        self.stars: list[Dotted] = []  # the project's modules that it imports all of
+
+
+class Entry(NamedTuple):
+    """Where a walk came in: a file's top level, or code that the file itself does not call."""
+
+    file: str
+    name: str = ""  # of a function or a class
+    method: str = ""
+
+
 class Definition:
-    """A function, a lambda or a class of the file."""
+    """A function, a lambda or a class of the project."""
 
     def __init__(
         self,
         node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda | ast.ClassDef,
+        module: Module,
         scope: Scope,
+        entry: Entry,
         reach: Reach,
         owner: "Definition | None",
         unpicklable: tuple[str, str] | None,
     ) -> None:
         self.node, self.scope, self.reach, self.owner = node, scope, reach, owner
+        self.module, self.entry = module, entry  # a local one has the entry that defined it
         self.name: str = getattr(node, "name", "")
         self.unpicklable = unpicklable  # what it is and why, where another process cannot import it
         self.members = Scope(scope)  # of a class
         self.bases: list[object] = []
         self.attributes: dict[str, Value] = {}  # of the last object made
+        self.fields: dict[str, Value] = {}  # of a class: its annotated names, and their defaults
+        self.is_a_command = False  # a parser of the command line fills in its parameters
         self.is_done = False
         self.walks = 0
         self.walked = NOWHERE
@@ -86,7 +137,7 @@ class Definition:
 
 
 class Instance:
-    """An object of a class of the file, or of an imported class that matters."""
+    """An object of a class of the project, or of an imported class that matters."""
 
     def __init__(self, of: Definition | str, origin: Origin) -> None:
         self.of, self.origin = of, origin

@@ -1,16 +1,31 @@
-"""The state of a walk through one file: where it can be, what it knows, and what it saw."""
+"""The state of a walk from one file: where it can be, what it knows, and what it saw."""
 
 import ast
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from packaging.version import Version
+
 from ...facts.source import NOWHERE, Kind, Machines, Reach, Sighting
 from ...knowledge.machines import ALL, EVERYWHERE
 from .conditions import sides
 from .names import SETTING, Hint
+from .parsed import Parsed
+from .project import Project, packages_of
 from .survey import Survey
-from .values import UNKNOWN, Const, Definition, Device, Instance, Origin, Scope, Value
+from .values import (
+    UNKNOWN,
+    Const,
+    Definition,
+    Entry,
+    Instance,
+    Module,
+    Origin,
+    Record,
+    Scope,
+    Value,
+)
 
 _CATCH_ALL = {"Exception", "BaseException"}
 _RAISED: dict[Kind, set[str]] = {
@@ -35,8 +50,9 @@ class Call(NamedTuple):
 
 
 class Frame:
-    def __init__(self, scope: Scope, function: Definition | None = None) -> None:
-        self.scope, self.function = scope, function
+    def __init__(self, module: Module, scope: Scope, function: Definition | None = None) -> None:
+        self.module, self.scope, self.function = module, scope, function
+        self.calling: ast.Call | None = None  # its latest call of the project's code
         self.homes: dict[str, Scope] = {}  # of its global and nonlocal names
         self.result, self.returned = UNKNOWN, NOWHERE
         self.caught: set[str] = set()
@@ -52,23 +68,43 @@ class Outcome(NamedTuple):
     writes: dict[tuple[int, str], tuple[Scope, Value]]
 
 
+class Seen(NamedTuple):
+    """A sighting, before the walks of other files have had their say."""
+
+    sighting: Sighting
+    file: str  # of its origin
+    lines: Mapping[int, str]  # of that file
+    path: Reach  # where its line runs, whatever the values are
+    entry: Entry
+
+
 class Walk(ABC):
     def __init__(
-        self, tree: ast.Module, is_notebook: bool, is_watched: Callable[[str], bool]
+        self,
+        parsed: Parsed,
+        project: Project,
+        is_watched: Callable[[str], bool],
+        torch: Version | None,
     ) -> None:
-        self.is_notebook, self.is_watched = is_notebook, is_watched
-        self.tree, self.survey = tree, Survey(tree)
-        self.module = Scope()
+        self.project, self.is_watched, self.torch = project, is_watched, torch
+        self.root = Module(parsed)
+        self.modules = {parsed.file: self.root}
+        self.follows_calls = parsed.survey.is_a_program or not packages_of(parsed.file)
         self.settings = Scope()  # torch's default device and dtype
-        self.frames = [Frame(self.module)]
-        self.reach = EVERYWHERE
+        self.flags = Record()
+        self.frames = [Frame(self.root, self.root.scope)]
+        self.entry, self.reach = Entry(parsed.file), EVERYWHERE
+        self.certain: Machines = ALL  # those for which every test on the way here was decided
+        self.stopped: Machines = 0  # those that were certain to meet a raise or an exit
         self.aborted: Machines = 0  # where a raise or an exit was met
         self.importing: int | None = None  # the top-level line, while no main guard protects it
         self.under_main_guard = False
         self.start_method: str | None = None
         self.definitions: dict[ast.AST, Definition] = {}
         self.method_calls: dict[str, Reach] = {}  # on objects of unknown class
-        self.sightings: list[Sighting] = []
+        self.sightings: list[Seen] = []
+        self.uses: dict[tuple[str, str], dict[Entry, Reach]] = {}
+        self.followed: set[Entry] = set()  # in other files
         self._trail: list[tuple[Scope, str, Value | None]] = []
 
     @abstractmethod
@@ -83,9 +119,28 @@ class Walk(ABC):
     @abstractmethod
     def assign(self, target: ast.expr, value: Value) -> None: ...
 
+    @abstractmethod
+    def arguments(self, node: ast.Call) -> Call: ...
+
+    @abstractmethod
+    def load(self, file: str) -> Module | None: ...
+
     @property
     def frame(self) -> Frame:
         return self.frames[-1]
+
+    @property
+    def survey(self) -> Survey:
+        return self.frames[-1].module.parsed.survey
+
+    @property
+    def is_notebook(self) -> bool:
+        return bool(self.frame.module.parsed.cells)
+
+    def use(self, file: str, name: str, reach: Reach) -> None:
+        """Notes that code here uses this name of that module, or with none the module itself."""
+        callers = self.uses.setdefault((file, name), {})
+        callers[self.entry] = reach.union(callers[self.entry]) if self.entry in callers else reach
 
     def find(self, name: str) -> Value | None:
         scope: Scope | None = self.frame.homes.get(name, self.frame.scope)
@@ -103,11 +158,6 @@ class Walk(ABC):
             value = value.joined(self.reach.possible, before, self.frame.returned.possible)
         self._write(scope, name, value)
 
-    def forget_constants(self, scope: Scope) -> None:
-        for name, value in list(scope.items()):
-            if len(value.known) == 1 and isinstance(value.sole, Const | Device):
-                self.store(scope, name, UNKNOWN)
-
     def excuse(self, machines: Machines) -> None:
         if machines:
             self.reach = self.reach.excusing(machines)
@@ -115,14 +165,17 @@ class Walk(ABC):
     def leave(self) -> None:
         self.reach = NOWHERE
 
-    def abort(self) -> None:
+    def abort(self, is_a_skip: bool = False) -> None:
+        self.stopped |= 0 if is_a_skip else self.reach.possible & self.certain
         self.aborted |= self.reach.possible
         self.reach = NOWHERE
 
     def fork(self, test: Value, then: Branch, otherwise: Branch = lambda: None) -> Value:
-        before = self.reach
+        before, certain = self.reach, self.certain
         yes, no = sides(test, before)
+        self.certain &= yes.possible ^ no.possible
         one, other = self.branch(yes, then), self.branch(no, otherwise)
+        self.certain = certain
         return self.meet(before, one, other, test.hint.level)
 
     def branch(self, start: Reach, run: Branch) -> Outcome:
@@ -175,14 +228,35 @@ class Walk(ABC):
                 if frame is self.frame and is_caught_on_every_build:
                     return
                 doubt = doubt or "A try block around it may catch the error."
-        if reach.possible:
-            line, (made_at, column) = _position(node)[0], _position(origin or node)
-            sighting = Sighting(kind, subject, line, made_at, reach, doubt, details, column)
-            self.sightings.append(sighting)
+        if not reach.possible:
+            return
+        # Workers are started by a line of the script, wherever their loader is made.
+        top, here = details.get("top"), self.frame.module.parsed
+        origin = (None if top else origin) or node
+        file = self.root.parsed.file if top else getattr(origin, "file", here.file)
+        line, (made_at, column) = _position(node)[0], _position(origin)
+        made_at = top or made_at
+        elsewhere = None if here.file == file else here.file
+        line = _file_line(here, line) if elsewhere else line
+        sighting = Sighting(
+            kind, subject, line, made_at, reach, doubt, details, column, elsewhere, self._caller()
+        )
+        text = getattr(origin, "text", None) or self.modules[file].parsed.code[made_at - 1]
+        self.sightings.append(Seen(sighting, file, {made_at: text}, self.reach, self.entry))
+
+    def _caller(self) -> tuple[str, int] | None:
+        own = (f.calling for f in reversed(self.frames) if f.module is self.root and f.calling)
+        call = None if self.frame.module is self.root else next(own, None)
+        root = self.root.parsed
+        return (root.file, _file_line(root, call.lineno)) if call else None
 
     def _write(self, scope: Scope, name: str, value: Value) -> None:
         self._trail.append((scope, name, scope.get(name)))
         scope[name] = value
+
+
+def _file_line(parsed: Parsed, line: int) -> int:
+    return parsed.cells[line - 1].file_line if parsed.cells else line
 
 
 def _position(node: ast.expr | ast.stmt) -> tuple[int, int]:

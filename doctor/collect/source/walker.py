@@ -2,15 +2,34 @@
 
 import ast
 from collections.abc import Sequence
+from pathlib import Path
 
-from ...knowledge.machines import ALL, NUMBERED
-from . import definitions, expressions, statements, tensors
+from ...knowledge.machines import ALL, EVERYWHERE, NUMBERED
+from . import calls, definitions, devices, expressions, statements, tensors
+from .callers import Walked
+from .defaults import by_default
 from .names import is_optional, others_than
-from .values import LIKELY, UNKNOWN, Definition, Device, Instance, Tensor, Value, exactly
-from .walk import Call, Walk
+from .parsed import Parsed
+from .project import packages_of
+from .values import (
+    LIKELY,
+    UNKNOWN,
+    Definition,
+    Device,
+    Entry,
+    Instance,
+    Module,
+    Record,
+    Tensor,
+    Value,
+    exactly,
+)
+from .walk import Call, Frame, Walk
 
 _PREPARE_A_TEST = ("setUpClass", "setUp", "setup_class", "setup_method")
 _GET_THE_BATCH = ("forward", "training_step", "validation_step")
+_RUN_BY_OTHERS = ("test", "main")
+_MOST_MODULES = 48  # that one walk loads
 
 
 class Walker(Walk):
@@ -30,37 +49,100 @@ class Walker(Walk):
     def assign(self, target: ast.expr, value: Value) -> None:
         statements.assign(self, target, value)
 
-    def run(self, path: Sequence[str]) -> None:
-        """`path` names the module: its packages, and then itself."""
-        self.is_in_a_package = len(path) > 1
-        # kernels/cuda/ops.py is imported only where there is CUDA, but a script is just run.
-        for name in path if self.is_in_a_package else ():
-            self.excuse(0 if name.startswith("test") else others_than(name))
+    def arguments(self, node: ast.Call) -> Call:
+        return calls.arguments(self, node)
+
+    def run(self) -> Walked:
+        """Walks the file, and what it calls in the project."""
+        parsed, scope = self.root.parsed, self.root.scope
         # A spawned process does not import a package's __main__ again.
-        self.importing = None if path[-1] == "__main__" else 0
-        self.block(self.tree.body)
+        self.importing = None if parsed.file.endswith("__main__.py") else 0
+        self._top_level(parsed)
         self.importing, self.under_main_guard = None, False
-        for name in self.survey.rebound_globals & self.module.keys():
-            if not isinstance(self.module[name].sole, Definition):
-                self.module[name] = UNKNOWN
+        for name, value in scope.items():
+            if name in parsed.survey.rebound_globals and not isinstance(value.sole, Definition):
+                scope[name] = UNKNOWN
+            elif isinstance(value.sole, Record):
+                entries = value.sole.attributes
+                for key in (parsed.survey.rebound_keys | self.survey.rebound_attributes) & {
+                    *entries
+                }:
+                    entries[key] = by_default(entries[key])
         # Callers come first, so that their guards reach what they call.
         while waiting := [d for d in self.definitions.values() if not (d.walks or d.is_done)]:
             for definition in [d for d in waiting if not self._is_called(d)] or waiting[:1]:
                 if not definition.walks:
                     self.branch(definition.reach, lambda: self._enter(definition))  # noqa: B023
                 definition.is_done = True
+        return self._summary(parsed)
+
+    def _top_level(self, parsed: Parsed) -> None:
+        # kernels/cuda/ops.py is imported only where there is CUDA, but a script is just run.
+        packages = [folder.name for folder in packages_of(parsed.file)]
+        for name in (*packages, Path(parsed.file).stem) if packages else ():
+            self.excuse(0 if name.startswith("test") else others_than(name))
+        self.block(parsed.tree.body)
+
+    def load(self, file: str) -> Module | None:
+        if file in self.modules or len(self.modules) > _MOST_MODULES:
+            return self.modules.get(file)
+        if (parsed := self.project.readable(file)) is None:
+            return None
+        module = self.modules[file] = Module(parsed)
+        # What an import does is for that file's own walk to report. Only its names are kept.
+        state = dict(vars(self))
+        self.frames, self._trail = [Frame(module, module.scope)], []
+        self.entry, self.reach = Entry(file), EVERYWHERE
+        self.importing, self.under_main_guard = None, False
+        self.sightings, self.uses, self.followed = [], {}, set()
+        self.definitions, self.method_calls = {}, {}
+        self._top_level(parsed)
+        vars(self).update(state, start_method=self.start_method)
+        return module
+
+    def _summary(self, parsed: Parsed) -> Walked:
+        surveys = [module.parsed.survey for module in self.modules.values()]
+        kinds = (ast.FunctionDef, ast.ClassDef)
+        plain = [
+            it.name for it in parsed.tree.body if isinstance(it, kinds) and not it.decorator_list
+        ]
+        return Walked(
+            parsed.file,
+            self.sightings,
+            parsed.problems,
+            parsed.cells,
+            self.uses,
+            self.followed,
+            self.method_calls,
+            parsed.survey.mentioned | parsed.survey.quoted,
+            [
+                name
+                for name in plain
+                if not (parsed.cells or name.lower().startswith(_RUN_BY_OTHERS))
+            ],
+            parsed.survey.is_a_program,
+            parsed.survey.names_a_device,
+            self.start_method,
+            any(devices.FALLBACK_SWITCH in survey.switched_on for survey in surveys),
+        )
 
     def _is_called(self, definition: Definition) -> bool:
         owner = definition.owner
         waits = owner is not None and not (owner.walks or owner.is_done)
-        return waits or definition.name in self.survey.mentioned or definition.name == "__init__"
+        return (
+            waits
+            or definition.name in definition.module.parsed.survey.mentioned
+            or definition.name == "__init__"
+        )
 
     def _enter(self, definition: Definition) -> None:
         """From unseen code, which may well call to_gpu() only where there is one."""
         node, owner, name = definition.node, definition.owner, definition.name
+        self.entry = definition.entry
+        self.certain = ALL if name == "main" or definitions.is_a_command(definition) else 0
         runs_anywhere = isinstance(node, ast.ClassDef) and "forward" in definition.members
         if not (runs_anywhere or name.lower().startswith("test")):
-            is_trusted = self.is_in_a_package or name in NUMBERED
+            is_trusted = packages_of(definition.module.parsed.file) or name in NUMBERED
             weaken = self.reach.excusing if is_trusted else self.reach.doubting
             self.reach = weaken(others_than(name)).doubting(ALL if is_optional(name) else 0)
         if isinstance(node, ast.ClassDef):
@@ -93,5 +175,7 @@ class Walker(Walk):
             self.reach = self.reach.within(owner.walked)
         instance = Instance(owner, owner.node)
         instance.attributes.update(owner.attributes)
-        instance.attributes.update(dict.fromkeys(self.survey.rebound_attributes, UNKNOWN))
+        instance.attributes.update(
+            dict.fromkeys(owner.module.parsed.survey.rebound_attributes, UNKNOWN)
+        )
         return instance

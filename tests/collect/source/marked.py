@@ -20,7 +20,7 @@ def judged(file, device="mps", torch="2.7.1", system="Linux", python="3.12"):
     environment = Environment(Interpreter("python", Version(python)), Platform(system, "x86_64"))
     target = resolve_target(parse_device(device), environment, Version(torch))
     rules = load_rules()[0]
-    sources = [Reader(watched(rules, [target])).read(str(file))]
+    sources = [Reader(watched(rules, [target]), Version(torch)).read(str(file))]
     return judge(rules, Facts(environment, target, sources=sources))
 
 

@@ -245,18 +245,6 @@ GUARDED = snippets("""
             return x
         return x.cuda()
 
-    assert torch.cuda.is_available(), "needs a GPU"
-    def f(x):
-        return x.cuda()
-
-    if not torch.cuda.is_available():
-        sys.exit("no GPU")
-    model.cuda()
-
-    if torch.cuda.device_count() == 0:
-        raise RuntimeError
-    model.cuda()
-
     for x in batches:
         if not torch.cuda.is_available():
             continue
@@ -338,14 +326,6 @@ GUARDED = snippets("""
         return torch.cuda.device_count() > 0
     if there():
         model.cuda()
-
-    def stop():
-        sys.exit(1)
-    def insist():
-        if not torch.cuda.is_available():
-            stop()
-    insist()
-    model.cuda()
 
     from checks import require_cuda
     require_cuda()
@@ -498,10 +478,6 @@ GUARDED = snippets("""
             break
     x.to(device)
 
-    device = "cuda"
-    exec(open("settings.py").read())
-    x.to(device)
-
     for name in ("cpu", "cuda"):
         if name == "cuda" and not torch.cuda.is_available():
             continue
@@ -524,12 +500,6 @@ GUARDED = snippets("""
         return test if torch.cuda.is_available() else None
     @maybe
     def test(): x.cuda()
-
-    class Settings:
-        def __init__(self, given):
-            self.device = "cuda"
-            self.__dict__.update(given)
-    x.to(Settings(given).device)
 
     settings = {"fast": torch.cuda.is_available()}
     if settings["fast"]:

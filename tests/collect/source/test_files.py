@@ -168,7 +168,7 @@ FORMS = (
     "if {}:\n    x.cuda()",
     "ok = {}\nx.cuda() if ok else x",
     "def f():\n    if not ({}):\n        return\n    x.cuda()",
-    "def ok():\n    return {}\nassert ok()\nx.cuda()",
+    "def ok():\n    return {}\nif ok(): x.cuda()",
     "x.to('cuda' if {} else 'cpu')",
 )
 

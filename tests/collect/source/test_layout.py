@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from tests.collect.source.marked import HEADER, judged, snippets
 from tests.collect.source.test_devices import GUARDED, GUESSES, UNGUARDED
 from tests.collect.source.test_mps import FLOAT64, OPS
+from tests.collect.source.test_settings import DEFAULTS, REFUSALS
 from tests.collect.source.test_workers import SENT, STARTED
 
 # Each would depend on its layout if words were searched for, or lines counted.
@@ -38,6 +39,7 @@ FRAGILE = snippets("""
     move(x, "cuda")
 """)
 PROGRAMS = [*FRAGILE, *UNGUARDED, *GUARDED, *GUESSES, *FLOAT64, *OPS, *SENT, *STARTED]
+PROGRAMS += [*DEFAULTS, *REFUSALS]
 COMMENTS = (
     '# cuda "mps" nccl float64 DataLoader',
     "# PYTORCH_ENABLE_MPS_FALLBACK=1",

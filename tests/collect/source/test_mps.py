@@ -170,9 +170,9 @@ def test_the_release_decides(tmp_path, source, rule, lacking, having):
     expect(tmp_path, source, torch=having)
 
 
-def test_a_test_of_the_version_is_a_guard(tmp_path):
+def test_an_undecided_test_of_the_version_is_a_guard(tmp_path):
     source = """
-        if torch.__version__ >= "2.9":
+        if torch.__version__.split(".")[1] == "9":
             F.max_pool3d(x.to("mps"), 2)  # warning
     """
     expect(tmp_path, source, "op-unsupported")
