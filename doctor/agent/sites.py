@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import linecache
 import os
 import re
 import sys
@@ -58,6 +59,20 @@ def of_exception(error: BaseException) -> Site:
 def at(file: str, line: int) -> Site:
     """Empty for a line of torch's, the standard library's or the agent's."""
     return _site([(file, line)])
+
+
+def defined_in_cell(name: str) -> Site:
+    """The last line to define this class or function, where a notebook is the main module."""
+    if hasattr(sys.modules["__main__"], "__file__"):
+        return Site()
+    opening = re.compile(rf"\s*(class|def)\s+{re.escape(name.partition('.')[0])}\b")
+    places = [
+        (cell, line)
+        for cell in filter(CELLS.__contains__, list(linecache.cache))
+        for line, text in enumerate(linecache.getlines(cell), 1)
+        if opening.match(text)
+    ]
+    return _site(places[-1:])
 
 
 def _site(places: Iterable[tuple[str, int]]) -> Site:

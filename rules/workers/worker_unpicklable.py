@@ -52,6 +52,8 @@ def unsendable(claim: str, why: str, to: str = "DataLoader") -> Finding:
 def _why(incident: "seen.Unpicklable") -> str:
     if incident.guarded:
         return "guarded"
+    if incident.in_notebook:
+        return "notebook"
     if "<locals>" in incident.what or "lambda" in incident.what:  # Python's own names for them
         return "local"
     return "getattr" if incident.error.startswith(("KeyError", "RecursionError")) else "handle"

@@ -124,6 +124,7 @@ class Unpicklable(Incident):
     way: Literal["dumps", "loads"] = "dumps"
     error: str = ""
     guarded: bool = False  # it is defined under the main guard, where a worker does not look
+    in_notebook: bool = False  # or in a cell, which a worker cannot import
 
 
 class WorkerDevice(Incident):

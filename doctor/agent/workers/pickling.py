@@ -34,9 +34,10 @@ def examine(process: Any, state: State) -> tuple[Unpicklable | None, Tag | None]
         if trial.error_of(value):
             path, culprit = _narrowed(trial, name, value)
             error = trial.error_of(culprit) or RuntimeError("it fails only at times")
-            made, said = _defined_at(culprit) or _raised_at(error), summarise(error)
+            made, said = trial.cell or _defined_at(culprit) or _raised_at(error), summarise(error)
             said = f"{type(error).__name__}: {said}"
-            problem = Unpicklable(NOWHERE, made, path, _kind_of(culprit), trial.way, said)
+            what, in_cell = _kind_of(culprit), bool(trial.cell)
+            problem = Unpicklable(NOWHERE, made, path, what, trial.way, said, in_notebook=in_cell)
             return problem, trial.on_device
     return None, trial.on_device
 
@@ -46,6 +47,7 @@ class _Trial:
         self._state = state
         self.on_device: Tag | None = None
         self.guarded = False
+        self.cell = NOWHERE  # where a notebook defines what a worker would lack
         self.way: Literal["dumps", "loads"] = "dumps"
 
     def error_of(self, value: Any) -> BaseException | None:
@@ -69,10 +71,13 @@ class _Trial:
                     raise AttributeError(
                         f"a worker has no {name}: it is defined under the main guard"
                     )
+                if module == "__main__" and (cell := sites.defined_in_cell(name)):
+                    trial.cell = cell
+                    raise AttributeError(f"a worker has no {name}: it is defined in a notebook")
                 return super().find_class(module, name)
 
         try:
-            self.way, self.guarded = "dumps", False
+            self.way, self.guarded, self.cell = "dumps", False, NOWHERE
             Pickler(buffer).dump(value)
             self.way = "loads"
             Unpickler(io.BytesIO(buffer.getvalue())).load()
