@@ -11,6 +11,8 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any, Callable, Iterator
 
+# Each changes the tree of a notebook's cell in place, and is given its name and its text too.
+CELL_REWRITERS: list[Callable[[Any, str, str], None]] = []
 _waiting: dict[str, list[Callable[[ModuleType], None]]] = {}
 
 

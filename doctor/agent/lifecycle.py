@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Callable
 
 from . import adapters, guard
 from .adapter import Context
@@ -15,14 +15,16 @@ if TYPE_CHECKING:
     from .modules import ModuleWatch
 
 
-def begin(request: Rehearse, events: Events) -> Context:
+def begin(
+    request: Rehearse, events: Events, compiler: Callable[[bytes, str], Any] | None = None
+) -> Context:
     """Before any of the program's code."""
     context = Context(request, events, guard.install())
     adapters.install(context)
     if request.served:
         from .served import serve
 
-        serve(dict(request.served), events)
+        serve(dict(request.served), events, compiler)
     return context
 
 

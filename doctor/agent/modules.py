@@ -16,9 +16,9 @@ class ModuleWatch(threading.local):
     made_at: dict[int, Site] = {}  # noqa: RUF012 - shared by all threads
     ran: set[int] = set()  # noqa: RUF012
     observers: list[Any] = []  # noqa: RUF012 - told as each call is entered and left
+    on_return: Callable[[Any], None] | None = None  # of an outermost module
 
     def __init__(self) -> None:
-        self.on_return: Callable[[Any], None] | None = None  # of an outermost module
         self.running: list[Any] = []
         self.progress = 0  # grows with every call and return
 

@@ -8,14 +8,15 @@ import os
 import sys
 import tokenize
 from importlib.machinery import SourceFileLoader
-from types import CodeType
 from typing import Any, Callable
 
 from .events import Events
 from .protocol.incidents import SourceLoaded
 
 
-def serve(sources: dict[str, bytes], events: Events) -> None:
+def serve(
+    sources: dict[str, bytes], events: Events, compiler: Callable[[bytes, str], Any] | None
+) -> None:
     """`sources` maps real paths to their new bytes."""
 
     def real(path: Any) -> str | None:
@@ -23,8 +24,9 @@ def serve(sources: dict[str, bytes], events: Events) -> None:
         file = os.path.realpath(path) if is_path else None
         return file if file in sources else None
 
-    def compiled(path: str) -> CodeType:
-        return compile(sources[os.path.realpath(path)], path, "exec", dont_inherit=True)
+    def compiled(path: str) -> Any:
+        source = sources[os.path.realpath(path)]
+        return compiler(source, path) if compiler else compile(source, path, "exec", 0, True)
 
     get_code = SourceFileLoader.get_code
 
@@ -37,13 +39,6 @@ def serve(sources: dict[str, bytes], events: Events) -> None:
             file = real(path)
             if file:
                 events.emit(SourceLoaded(file=file, patched=args[0] == compiled(path)))
-        elif event == "cpython.run_file" and real(args[0]):
-            # Python reads a script from C, so it is run from here, and Python never gets to it.
-            main = vars(sys.modules["__main__"])
-            main.update(__file__=args[0], __cached__=None)
-            main["__loader__"] = SourceFileLoader("__main__", args[0])
-            exec(compiled(args[0]), main)
-            sys.exit(0)
 
     def reading(open_file: Callable[..., Any]) -> Callable[..., Any]:
         def opened(file: Any, mode: str = "r", *args: Any, **kwargs: Any) -> Any:

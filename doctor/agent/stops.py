@@ -8,9 +8,8 @@ import os
 import sys
 
 from .events import Events
-from .protocol.base import NOWHERE, Failure, Site, Stopped
+from .protocol.base import NOWHERE, Failure, Site
 from .protocol.tasks import CRASH_FILE
-from .sites import of_exception
 
 _LONGEST_MESSAGE = 600
 
@@ -40,7 +39,9 @@ def summarise(error: BaseException) -> str:
         return "(unprintable message)"
 
 
-def report_failure(events: Events, error: BaseException, stage: str | None = None) -> None:
+def report_failure(
+    events: Events, error: BaseException, stage: str | None = None, is_virtual: bool = False
+) -> None:
     """Tells the tool what stopped the work, and whose doing that is."""
     stage = stage or events.stage
     if isinstance(error, Misnamed):
@@ -49,10 +50,13 @@ def report_failure(events: Events, error: BaseException, stage: str | None = Non
         return events.emit(BadFlag(str(error)))
     if isinstance(error, NeedsFlag):
         return events.emit(Failure(stage, str(error), site=error.site, stopped="input"))
-    missing = isinstance(error, (ModuleNotFoundError, FileNotFoundError))
-    stopped: Stopped = "tool" if stage == "virtual device" else "input" if missing else "program"
-    kind = type(error).__name__
-    return events.emit(Failure(stage, summarise(error), kind, of_exception(error), stopped))
+    from . import blame
+
+    origin = blame.origin_of(error)
+    message, site = summarise(origin), blame.site_of(origin, error)
+    cause = "tool" if stage == "virtual device" else blame.cause_of(origin, message, is_virtual)
+    kind, in_model = type(origin).__name__, blame.is_in_model(origin)
+    return events.emit(Failure(stage, message, kind, site, cause, in_model=in_model))
 
 
 def watch_for_crashes(folder: str, timeout: float | None = None) -> None:

@@ -33,8 +33,9 @@ def run(settings: Settings) -> int:
     from ..collect.rehearsal.command import parse_command
     from ..commands.run import run
 
-    command = parse_command(settings.words, settings.steps)
-    return deliver(settings, partial(run, request_from(settings), command), *command.words)
+    command = parse_command(settings.words, settings.steps, settings.whole)
+    work = partial(run, request_from(settings), command)
+    return deliver(settings, work, *command.words, spins=not settings.show_output)
 
 
 def explain(settings: Settings) -> int:

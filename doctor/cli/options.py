@@ -80,6 +80,8 @@ class Settings:
     env: str | None = _machine("FILE", "Judge a snapshot, or pasted collect_env or pip list.")
 
     steps: int | None = _rehearsal("N", "Optimizer steps. Default: about 8.", ("run",))
+    whole: bool = _rehearsal("", "Shorten nothing, and stop nowhere.", ("run",))
+    show_output: bool = _rehearsal("", "Pass the program's output on to stderr.", ("run",))
     stand_ins: bool = _rehearsal("", "Use random weights and data for absent downloads.", _RUNNING)
     shapes_only: bool = _rehearsal("", "Allocate no weights or activations.", _RUNNING)
     guard: Literal["kernel", "python", "off"] | None = _rehearsal("", "How to protect your files.")

@@ -46,6 +46,7 @@ def request_from(settings: Settings) -> Request:
             tuple(settings.allow_write),
             settings.shapes_only,
             stand_ins=settings.stand_ins,
+            show_output=settings.show_output,
         ),
         mend="fix" if settings.fix else "diff" if settings.diff else None,
         policy=_policy(settings, found_by="scan" if only_scans else settings.command),
@@ -66,6 +67,8 @@ def _clashes(settings: Settings, only_scans: bool) -> Iterator[str]:
         yield "cluster examines the machines that it runs on, so it takes no --env."
     if (settings.static or only_scans) and (settings.fix or settings.diff):
         yield "A fix is proved by running it, so --fix and --diff need --model or run."
+    if settings.whole and settings.steps is not None:
+        yield "--whole takes every step, so it takes no --steps."
     if settings.fix and settings.diff:
         yield "--diff shows what --fix would do, so give one of them."
     if not settings.timeout > 0:  # which nan is not

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 
 from ..base.paths import shown_path
-from ..facts import Failure, Invention, Skipped, Trace
+from ..facts import Failure, Invention, Site, Skipped, Trace
 from ..facts.finding import REHEARSAL
-from ..facts.wording import listed
+from ..facts.wording import PHASE_NAMES, listed
 
 _MOST_NAMES = 8
 # As torch, Python, the kernel and launchers say it.
@@ -57,10 +57,14 @@ def lesser_gaps(trace: Trace) -> Iterator[Skipped]:
         yield Skipped(
             REHEARSAL, f"Submodules that never ran: {listed(trace.never_ran, _MOST_NAMES)}."
         )
-    if trace.command and not trace.failure:
-        for phase, what in (("eval", "evaluation"), ("save", "save")):
-            if phase not in trace.phases:
-                yield Skipped(REHEARSAL, f"No {what} was reached after training.")
+    for phase in trace.unreached:
+        yield Skipped(
+            REHEARSAL, f"No {PHASE_NAMES[phase]} was reached after training. Try --whole."
+        )
+    for cut in trace.shortened:
+        if cut.what == "process":
+            text = f"The program was ended in its training{_at(cut.site)}, with all that follows."
+            yield Skipped(REHEARSAL, f"{text} Its loop could not be shortened.")
     if trace.omitted_inputs and not blocking_gap(trace):
         yield Skipped(
             REHEARSAL, f"Optional inputs left out: {listed(trace.omitted_inputs, _MOST_NAMES)}."
@@ -85,6 +89,8 @@ def _invented(invention: Invention) -> str:
 
 def explain_stop(failure: Failure) -> str:
     """What was being done, where, and what was raised."""
-    frame = failure.site.blamed
-    place = f" at {shown_path(frame.file)}:{frame.line}" if frame else ""
-    return f"{_STOPS.get(failure.stage, 'The rehearsal stopped')}{place}: {failure}"
+    return f"{_STOPS.get(failure.stage, 'The rehearsal stopped')}{_at(failure.site)}: {failure}"
+
+
+def _at(site: Site) -> str:
+    return f" at {shown_path(frame.file)}:{frame.line}" if (frame := site.blamed) else ""

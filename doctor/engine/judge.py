@@ -38,6 +38,10 @@ def judge(rules: Sequence[Rule], facts: Facts, fail_on: FailOn = "error") -> Tar
         from .real_step import with_real_step
 
         part = with_real_step(part, facts.trace, facts.environment)
+    if facts.trace and facts.trace.failure:
+        from .crashes import with_crash
+
+        part = with_crash(part, facts.trace, facts.environment)
     return replace(part, skipped=(*part.skipped, *(lesser_gaps(part.trace) if part.trace else ())))
 
 

@@ -40,6 +40,7 @@ def _merged(parts: Sequence[TargetReport]) -> TargetReport:
         target=target,
         findings=worst_first(findings),
         skipped=tuple(skipped),
+        stopped=next(filter(None, (part.stopped for part in parts)), None),
         checked=tuple(rule for rule in checked if rule not in unchecked),
     )
 

@@ -20,10 +20,19 @@ def with_real_step(part: TargetReport, trace: Trace, environment: Environment) -
         return finding.raises and (whole or finding.evidence.get("phase") in real.phases)
 
     part = replace(part, findings=tuple(f for f in part.findings if not disproved(f)))
-    return _with_failure(part, real.failure, environment) if real.failure else part
+    if real.failure is None:
+        return part
+    read = read_failure(part, real.failure, environment, f"A real step on {part.target.device}")
+    if read.findings != part.findings or trace.failure:  # the same stop, which is reported already
+        return read
+    gap = Skipped(REHEARSAL, f"On {part.target.device}: {explain_stop(real.failure)}", True)
+    return replace(read, skipped=(*read.skipped, gap), stopped=real.failure)
 
 
-def _with_failure(part: TargetReport, failure: Failure, environment: Environment) -> TargetReport:
+def read_failure(
+    part: TargetReport, failure: Failure, environment: Environment, what: str
+) -> TargetReport:
+    """With the finding that a sign makes of it, if one does. `what` names that which failed."""
     from ..facts.log import Complaint, Log, LogFrame
     from .signs import Reading, SignReader
 
@@ -48,14 +57,12 @@ def _with_failure(part: TargetReport, failure: Failure, environment: Environment
     pairs = ((f, cause) for cause in reading.causes for f in part.findings if foresaw(f, cause))
     known, cause = next(pairs, (reading.foreseen, reading.causes[0] if reading.is_sure else None))
     if cause is None or not (known or cause.severity == "error"):
-        if part.trace and part.trace.failure:  # the same stop, which the rules report already
-            return part
-        gap = Skipped(REHEARSAL, f"On {part.target.device}: {explain_stop(failure)}", True)
-        return replace(part, skipped=(*part.skipped, gap))
-    found = known or cause.adding(f"A real step on {part.target.device} failed with {failure}")
+        return part
+    found = known or cause.adding(f"{what} failed with {failure}")
     if not (known or found.location):
         found = located(found, used(failure.site, "raised here"))
     seen = replace(found, severity="error", confidence="observed", fixes=found.fixes or cause.fixes)
-    seen = seen.adding(real_device_error=str(failure))
+    is_real = part.trace and part.trace.real and failure is part.trace.real.failure
+    seen = seen.adding(**{"real_device_error" if is_real else "error": str(failure)})
     kept = [seen if finding is known else finding for finding in part.findings]
     return replace(part, findings=worst_first(kept if known else [*kept, seen]))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from ..agent.protocol.base import Failure
 from .environment import Environment
 from .finding import Finding, Skipped
 from .rule import Rule
@@ -25,6 +26,7 @@ class TargetReport:
     checked: tuple[str, ...]
     fail_on: FailOn = "error"
     sections: tuple["Section", ...] = ()  # that the engine adds to the report
+    stopped: Failure | None = None  # why the program ended early, where no finding says
 
     @property
     def assumptions(self) -> tuple[str, ...]:
@@ -34,7 +36,7 @@ class TargetReport:
     def verdict(self) -> Verdict:
         if any(finding.severity in _FAILING[self.fail_on] for finding in self.findings):
             return "fail"
-        return "incomplete" if any(skip.blocking for skip in self.skipped) else "pass"
+        return "incomplete" if self.stopped or any(s.blocking for s in self.skipped) else "pass"
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TypeVar
 
-from ..agent.protocol.base import Failure, Incident
+from ..agent.protocol.base import Failure, Frame, Incident
 from ..agent.protocol.observed import (
     AutocastUse,
     DeviceRequest,
@@ -14,7 +14,7 @@ from ..agent.protocol.observed import (
     NumpyUse,
     OpUse,
 )
-from ..agent.protocol.rehearsal import StandIn
+from ..agent.protocol.rehearsal import Shortened, StandIn
 
 _Seen = TypeVar("_Seen", bound=Incident)
 
@@ -59,8 +59,24 @@ class Trace:
     shapes_only: bool = False
     inventions: tuple[Invention, ...] = ()
     stand_ins: tuple[StandIn, ...] = ()
+    shortened: tuple[Shortened, ...] = ()
+    phases_in_code: frozenset[str] = frozenset()  # that the program can be seen to have
+    fails_for_dtypes: bool = False  # its failure does not come on the CPU
     real: RealStep | None = None
     interpreter: str | None = None  # in which a command loaded torch
+
+    @property
+    def unreached(self) -> tuple[str, ...]:
+        """The phases that a training program has, and that a shortened run may have missed."""
+        cuts = {cut.what for cut in self.shortened}
+        has = {"eval", "save"} if "process" in cuts else self.phases_in_code
+        missed = (phase for phase in ("eval", "save") if phase in has and phase not in self.phases)
+        return tuple(missed) if cuts & {"training", "process"} and not self.failure else ()
+
+    @property
+    def loops_cut(self) -> list[Frame]:
+        cuts = (cut for cut in self.shortened if cut.what != "tests")
+        return list(dict.fromkeys(filter(None, (cut.site.blamed for cut in cuts))))
 
     def saw(self, *kinds: type[_Seen]) -> list[_Seen]:
         return [incident for incident in self.incidents if isinstance(incident, kinds)]

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+PHASE_NAMES = {"eval": "evaluation", "save": "save"}
+
 
 def listed(names: Sequence[str], most: int, separator: str = ", ") -> str:
     """As in: a, b and 3 more."""

@@ -43,6 +43,7 @@ def render(report: Report) -> str:
         ],
         "plan": report.plan and asdict(report.plan),
         "rehearsal": next(filter(None, map(_rehearsal, parts)), None),
+        **next(filter(None, map(_stopped, parts)), {}),
         **{section.key: section.data for section in report.sections},
     }
     return json.dumps(document, indent=2) + "\n"
@@ -58,7 +59,15 @@ def _target(part: TargetReport) -> dict[str, Any]:
         "checked": part.checked,
         "assumptions": part.assumptions,
         "rehearsal": _rehearsal(part),
+        **_stopped(part),
     }
+
+
+def _stopped(part: TargetReport) -> dict[str, Any]:
+    if (stop := part.stopped) is None:
+        return {}
+    location = stop.site.blamed and _place(stop.site.blamed)
+    return {"stopped": {"cause": stop.stopped, "message": str(stop), "location": location}}
 
 
 def _rehearsal(part: TargetReport) -> dict[str, Any] | None:
@@ -73,6 +82,8 @@ def _rehearsal(part: TargetReport) -> dict[str, Any] | None:
         "inputs": trace.inputs,
         "learned_from": trace.learned_from,
         "phases": trace.phases,
+        "unreached": trace.unreached,
+        "shortened": [_place(frame) for frame in trace.loops_cut],
         "never_ran": trace.never_ran,
         "real_device": trace.real is not None,
         "memory": (fit := fullest(part.target, trace)) and _memory(fit, trace),

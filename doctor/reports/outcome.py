@@ -1,13 +1,19 @@
 """Verdicts as people read them: the closing line, and several targets side by side."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 
 from ..facts import Finding, Report, Target, TargetReport
 from ..facts.finding import worst_first
-from ..facts.wording import counted
+from ..facts.wording import PHASE_NAMES, counted
 
 LET_THROUGH = "errors found"
+_STOPS = {
+    "program": "the program failed by itself",
+    "input": "the program lacks an input",
+    "timeout": "the program ran out of time",
+    "tool": "the program was stopped by torchdoctor",
+}
 
 
 def _tally(findings: Iterable[Finding]) -> str:
@@ -37,9 +43,16 @@ def outcome(report: Report, only: TargetReport | None = None) -> str:
     if len(parts) == 1:
         where = described(parts[0].target)
     if word != LET_THROUGH:
-        return f"{word} on {where}: {found}"
+        return "; ".join([f"{word} on {where}: {found}", *_reservations(parts)])
     effect = "fails on none" if report.exit_code else "keeps the exit code at 0"
     return f"{found} on {where}; --fail-on never {effect}"
+
+
+def _reservations(parts: Sequence[TargetReport]) -> Iterator[str]:
+    yield from dict.fromkeys(_STOPS[part.stopped.stopped] for part in parts if part.stopped)
+    missed = (phase for part in parts if part.trace for phase in part.trace.unreached)
+    if names := [PHASE_NAMES[phase] for phase in dict.fromkeys(missed)]:
+        yield f"its {' and its '.join(names)} {'were' if names[1:] else 'was'} not reached"
 
 
 def matrix_rows(report: Report) -> list[tuple[str, ...]]:

@@ -56,6 +56,7 @@ def rehearsed(trace: Trace | None) -> str:
     ran = f"{shlex.join(trace.command) or model}: {', '.join([*steps, *trace.phases]) or 'built'}"
     remarks = {
         f"as in {trace.learned_from}": trace.learned_from,
+        f"{counted(len(trace.loops_cut), 'loop')} shortened": trace.loops_cut,
         "input sizes guessed": trace.sizes_guessed,
         "also on the real device": trace.real,
         "on shapes alone": trace.shapes_only,

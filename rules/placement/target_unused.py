@@ -1,4 +1,4 @@
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from torchdoctor.facts import Finding, Rule, Target, Trace, seen
@@ -10,11 +10,16 @@ ID = "target-unused"
 
 
 def _check(target: Target, trace: Trace) -> Iterator[Finding]:
-    steps = trace.saw(seen.TrainedOn)
+    trained = trace.saw(seen.TrainedOn)
+    called = trace.saw(seen.RanOn)
+    steps: Sequence[seen.TrainedOn | seen.RanOn] = trained or called
+    did = "trained" if trained else "ran its model"
+    if trace.failure and not trained:
+        return  # a trial on the CPU can come first
     # A model that was left behind is told at the line where it meets its inputs.
     if steps and not trace.mismatches and all(s.device != target.kind for s in steps):
         message = (
-            f"The program trained on {steps[0].device}, and not on {target.name}. "
+            f"The program {did} on {steps[0].device}, and not on {target.name}. "
             "So its steps show nothing about that device."
         )
         advice = (
@@ -22,12 +27,12 @@ def _check(target: Target, trace: Trace) -> Iterator[Finding]:
             "torch.accelerator.current_accelerator() finds whichever there is"
         )
         finding = replace(observed_error(ID, message, steps[0], advice), raises=False)
-        yield located(finding, used(steps[0].site, "trained here"))
+        yield located(finding, used(steps[0].site, f"{did} here"))
 
 
 RULE = Rule(
     ID,
-    "The program trained, but on another device than the target.",
+    "The program trained or ran its model, but on another device than the target.",
     why="A program that knows only CUDA falls back to the CPU on a Mac, and says nothing.",
     before='device = "cuda" if torch.cuda.is_available() else "cpu"',
     after='device = torch.accelerator.current_accelerator(check_available=True) or "cpu"',

@@ -14,7 +14,7 @@ from torch import nn
 from torch.utils.data import DataLoader, Dataset
 device = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
 def step(model, loss):
-    optimizer = vars(model).setdefault("_optimizer", [torch.optim.SGD(model.parameters(), 0.01)])[0]
+    optimizer, = vars(model)["_optimizer"] = vars(model).get("_optimizer") or [torch.optim.SGD(model.parameters(), 0.01)]
     optimizer.zero_grad(), loss.backward(), optimizer.step()
 def train():
     model = nn.Linear(2, 2).to(device)

@@ -17,6 +17,7 @@ LIBRARIES = (
     "h5py",
     "huggingface_hub",
     "ipython",
+    "lightning",
     "mlflow",
     "neptune",
     "pyarrow",

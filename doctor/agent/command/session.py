@@ -1,9 +1,9 @@
 """One process of the command. Nothing heavy happens unless it imports torch."""
 
 import atexit
+import builtins
 import gc
 import os
-import sys
 from typing import Any
 
 from .. import lifecycle
@@ -13,6 +13,9 @@ from ..hooks import after_import, around
 from ..protocol.tasks import FOLDER_VARIABLE
 from ..stops import report_failure, watch_for_crashes
 from ..tasks import read_request
+from .crashes import Crashes
+from .loading import Sources, take_over_main
+from .pace import PACE, Pace
 
 
 def start() -> None:
@@ -22,12 +25,19 @@ def start() -> None:
         request = read_request(folder)
     except (KeyError, OSError):  # a daemon that has outlived its rehearsal
         return
-    context = lifecycle.begin(request, Events(folder))
-    after_import("torch", lambda _: _attach(context, folder))
+    events = Events(folder)
+    pace, crashes = Pace(request, events), Crashes(events, request.virtual)
+    setattr(builtins, PACE, pace)
+    sources = Sources(events, rewrites=request.shorten != "never")
+    sources.install()
+    crashes.install()
+    take_over_main(crashes.watching)
+    context = lifecycle.begin(request, events, sources.compiled)
+    after_import("torch", lambda _: _attach(context, folder, pace))
     after_import("torch._dynamo", lambda _: None)  # only so that it loads as fast as torch
 
 
-def _attach(context: Context, folder: str) -> None:
+def _attach(context: Context, folder: str, pace: Pace) -> None:
     gc.freeze()  # torch's own objects, which every later collection would walk
     lifecycle.note_mps_fallback(context)
     watch_for_crashes(folder)
@@ -35,19 +45,20 @@ def _attach(context: Context, folder: str) -> None:
         watch = lifecycle.attach(context)
         from .progress import Progress
 
-        progress = context.progress = Progress(context)
+        progress = context.progress = Progress(context, pace)
         progress.install(watch)
     except Exception as error:
         report_failure(context.events, error)
         os._exit(1)  # or the command would train in earnest
     context.events.enter("forward")
 
-    @around(sys, "excepthook")
-    def report_and_show(show: Any, kind: Any, error: BaseException, traceback: Any) -> None:
-        if progress.was_cut and isinstance(error, StopIteration):
-            progress.stop()
-        report_failure(context.events, error, "command")
-        show(kind, error, traceback)
+    @around(os, "_exit")
+    def leave(exit_now: Any, status: int) -> None:
+        try:
+            if not status:
+                progress.finish()
+        finally:
+            exit_now(status)
 
     atexit.register(gc.freeze)  # or Python spends a second on taking torch apart
-    atexit.register(lifecycle.sum_up, context)
+    atexit.register(progress.finish)

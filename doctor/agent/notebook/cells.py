@@ -6,9 +6,11 @@ import json
 import os
 import sys
 from types import FrameType
+from typing import Any
 
 from .. import sites
 from ..events import Events
+from ..hooks import CELL_REWRITERS
 from ..protocol.notebooks import Cell, CellCode, NotebookRead, code_cells
 
 
@@ -24,6 +26,13 @@ def announce(events: Events, name: str, source: str, code: str, first_line: int 
     """Comes before the code runs."""
     events.emit(CellCode(name, source, code, running_cell() is not None, first_line))
     sites.CELLS.add(name)
+
+
+def rewritten(tree: Any, name: str, code: str) -> Any:
+    """With its loops under the pace, as a module's are."""
+    for rewrite in CELL_REWRITERS if name in sites.CELLS else ():
+        rewrite(tree, name, code)
+    return tree
 
 
 def running_cell() -> FrameType | None:

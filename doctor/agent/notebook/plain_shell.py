@@ -111,7 +111,8 @@ class PlainShell:
         linecache.cache[name] = (len(code), None, code.splitlines(keepends=True), name)
         cells.announce(self._events, name, source, code)
         try:
-            self._execute(_WithoutIPython().visit(ast.parse(code, name)), name)
+            tree = _WithoutIPython().visit(ast.parse(code, name))
+            self._execute(cells.rewritten(tree, name, code), name)
         except (Exception, SystemExit) as error:
             self._on_error(error)
             sys.__excepthook__(type(error), error, error.__traceback__)

@@ -32,6 +32,11 @@ def fit(shell: Any, events: Events, on_error: Callable[[BaseException], None]) -
 def announce_cells(compiler: type, events: Events) -> None:
     """Every cell passes through CachingCompiler.cache, which names it."""
 
+    @around(compiler, "ast_parse")
+    def parse(original: Any, self: Any, code: str, /, *args: Any, **options: Any) -> Any:
+        name = args[0] if args else options.get("filename", "")
+        return cells.rewritten(original(self, code, *args, **options), name, code)
+
     @around(compiler, "cache")
     def cache(original: Any, self: Any, code: str, /, *args: Any, **options: Any) -> Any:
         name = original(self, code, *args, **options)

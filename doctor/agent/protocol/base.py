@@ -89,6 +89,7 @@ class Failure(Event):
     site: Site = NOWHERE
     stopped: Stopped = "program"
     ended: Ended | None = None  # how the process did, where it could not say why
+    in_model: bool = False  # a module's forward was running
 
     def __str__(self) -> str:
         return f"{self.exception}: {self.message}" if self.exception else self.message

@@ -26,6 +26,13 @@ class TrainedOn(Incident):
     device: str = ""
 
 
+class RanOn(Incident):
+    """Where the weights were of a model that was called."""
+
+    device: str = ""
+    infers: bool = False
+
+
 class MustBeCpu(Incident):
     call: str = ""
     argument: str = ""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import field
 from typing import Any, Literal, NamedTuple
 
-from .base import Event, Gpu, Record
+from .base import Event, Gpu, Record, Site
 
 FLOAT = "float"  # whichever floating dtype the model has
 
@@ -95,7 +95,9 @@ class Rehearse(Record):
     timeout: float
     model: ModelRequest | None = None  # None for a command
     steps: int = 1  # of a command
-    overtime: bool = False  # it may take a few more, to reach an evaluation
+    exact: bool = False  # the user has named that number
+    # Gently, no test of a counter is answered early, and evaluations get longer.
+    shorten: Literal["freely", "gently", "never"] = "freely"
     virtual: bool = True
     shapes_only: bool = False
     stand_ins: bool = False
@@ -147,6 +149,20 @@ class InputsFound(Event):
 
 class PhaseFinished(Event):
     name: str
+
+
+class PhaseExists(Event):
+    """The program has code for it."""
+
+    name: str
+
+
+class Shortened(Event):
+    """A loop was ended, its tests of counters were answered early, or the process was ended."""
+
+    site: Site
+    what: Literal["training", "inference", "tests", "process"]
+    seconds_saved: float = 0  # an estimate, for all of the process so far
 
 
 class StepTaken(Event):

@@ -24,6 +24,7 @@ QUIET_PYTHON = {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONUNBUFFERED": "1"}
 _AGENT = Path(__file__).parents[2] / "agent"
 _TAIL_BYTES = 8000
 _DUMPED_FRAME = re.compile(r'File "(.+)", line (\d+) in ')
+_STYLING = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
 _NOT_USERS = re.compile(r"[/\\](site-packages|dist-packages|agent|[Ll]ib[/\\]python[\d.]+)[/\\]|^<")
 _STOPPED_BY: dict[str, Stopped] = {"timeout": "timeout", "memory": "tool", "interrupt": "tool"}
 _Event = TypeVar("_Event", bound=Event)
@@ -55,13 +56,16 @@ class AgentRun:
             return next(iter(reported), None)
         stage, how = self.last(tasks.Stage), self.ending.how
         said = f' after printing "{self.last_words}"' if self.last_words else ""
-        site = Site(
+        message, name = f"the process {self.ending.reason}{said}", stage.name if stage else "start"
+        return Failure(name, message, None, self.crash_site, _STOPPED_BY.get(how, "program"), how)
+
+    @property
+    def crash_site(self) -> Site:
+        return Site(
             Frame(file, int(line), user=True)
             for file, line in _DUMPED_FRAME.findall(self.crash_dump)
             if not _NOT_USERS.search(file) and os.path.isfile(file)
         )
-        message, name = f"the process {self.ending.reason}{said}", stage.name if stage else "start"
-        return Failure(name, message, None, site, _STOPPED_BY.get(how, "program"), how)
 
 
 def run_agent(
@@ -71,6 +75,7 @@ def run_agent(
     variables: Mapping[str, str | None] | None = None,
     guard: "Guard | None" = None,
     is_enough: Callable[[Event], bool] = lambda _: False,
+    show_output: bool = False,
 ) -> AgentRun:
     """`program` is an interpreter, or a command in whose every Python process the agent is to be.
 
@@ -99,7 +104,7 @@ def run_agent(
 
         argv = guard.command(program) if guard else program
         try:
-            ending = run_watched(argv, variables, log, timeout, poll)
+            ending = run_watched(argv, variables, log, timeout, poll, not is_task, show_output)
         except KeyboardInterrupt:
             if is_task:
                 raise
@@ -115,4 +120,4 @@ def _tail(path: Path) -> str:
         return ""
     with path.open("rb") as file:
         file.seek(max(0, path.stat().st_size - _TAIL_BYTES))
-        return file.read().decode(errors="replace")
+        return _STYLING.sub("", file.read().decode(errors="replace"))

@@ -1,9 +1,14 @@
 """Finds the `try` blocks around a line: code with its own fallback is not at fault."""
 
 import ast
+import re
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
+
+_EXITS = {"exit", "_exit", "quit", "abort", "fatal"}
+_TELLS = re.compile(r"print|log|exception|error|warn|info|critical|write|format|str$|repr")
+_TRAINING = {"zero_grad", "step"}
 
 
 def caught_at(file: str, line: int, served: Mapping[str, bytes]) -> tuple[str, ...]:
@@ -29,10 +34,31 @@ def _blocks(file: str, served: bytes | None) -> list[tuple[range, list[str]]]:
 def _handled(block: ast.Try) -> list[str]:
     names = []
     for handler in block.handlers:
-        if not isinstance(handler.body[-1], ast.Raise):
+        loses_the_step = _calls(block.body) & _TRAINING and _only_tells(handler)
+        if not (loses_the_step or _gives_up(handler)):
             kinds = handler.type.elts if isinstance(handler.type, ast.Tuple) else [handler.type]
             names += [ast.unparse(kind) if kind else "BaseException" for kind in kinds]
     return names
+
+
+def _gives_up(handler: ast.ExceptHandler) -> bool:
+    """One that raises only for some messages, as for all but a lack of memory, raises for ours."""
+    parts = list(ast.walk(handler))
+    returned = (part.value for part in parts if isinstance(part, ast.Return))
+    statuses = (v.value for v in returned if isinstance(v, ast.Constant) and type(v.value) is int)
+    raises = any(isinstance(part, ast.Raise) for part in parts)
+    return raises or any(statuses) or bool(_calls(handler.body) & _EXITS)
+
+
+def _only_tells(handler: ast.ExceptHandler) -> bool:
+    assigns = any(isinstance(statement, ast.Assign) for statement in handler.body)
+    return not assigns and all(map(_TELLS.match, _calls(handler.body)))
+
+
+def _calls(statements: list[ast.stmt]) -> set[str]:
+    parts = (part for statement in statements for part in ast.walk(statement))
+    called = (part.func for part in parts if isinstance(part, ast.Call))
+    return {getattr(function, "attr", None) or getattr(function, "id", "") for function in called}
 
 
 def _defines_code(block: ast.Try) -> bool:

@@ -14,6 +14,7 @@ import psutil
 
 from ...agent.protocol.base import Ended
 from .host_memory import Gauge, Headroom
+from .streams import streams
 
 _MARK = "TORCHDOCTOR_PROCESS"
 _POLL_SECONDS = 0.1
@@ -33,34 +34,40 @@ def run_watched(
     log: Path,
     timeout: float,
     is_done: Callable[[], bool] = lambda: False,
+    like_ours: bool = False,
+    show: bool = False,
 ) -> Ending:
-    """Output goes to a file: a pipe would block on a child that outlives its parent."""
-    mark, deadline = os.urandom(16).hex(), time.monotonic() + timeout
+    """`like_ours` gives it a terminal where we have one, and `show` passes its output on."""
+    mark = os.urandom(16).hex()
     merged = {**os.environ, **variables, _MARK: mark}  # None unsets one
-    with log.open("wb") as output:
+    with streams(log, like_ours, show) as given:
         process = subprocess.Popen(
             command,
-            stdin=subprocess.DEVNULL,
-            stdout=output,
+            stdin=given.input,
+            stdout=given.output,
             stderr=subprocess.STDOUT,
             env={name: value for name, value in merged.items() if value is not None},
             start_new_session=True,
         )
-    try:
-        watched, gauge = psutil.Process(process.pid), Gauge()
-        while True:
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                return _ending_of(process.wait(_POLL_SECONDS))
-            if is_done():
-                return Ending(0, "had shown enough")
-            if time.monotonic() > deadline:
-                return Ending(
-                    None, f"timed out after {timeout:g} seconds (see --timeout)", "timeout"
-                )
-            if _exhausts_memory(watched, gauge.read()):
-                return Ending(None, "was stopped before it used up this machine's memory", "memory")
-    finally:
-        _end_tree(process, mark)
+        try:
+            return _watch(process, timeout, is_done)
+        finally:
+            _end_tree(process, mark)
+
+
+def _watch(
+    process: "subprocess.Popen[bytes]", timeout: float, is_done: Callable[[], bool]
+) -> Ending:
+    watched, gauge, deadline = psutil.Process(process.pid), Gauge(), time.monotonic() + timeout
+    while True:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            return _ending_of(process.wait(_POLL_SECONDS))
+        if is_done():
+            return Ending(0, "had shown enough")
+        if time.monotonic() > deadline:
+            return Ending(None, f"timed out after {timeout:g} seconds (see --timeout)", "timeout")
+        if _exhausts_memory(watched, gauge.read()):
+            return Ending(None, "was stopped before it used up this machine's memory", "memory")
 
 
 def _ending_of(code: int) -> Ending:

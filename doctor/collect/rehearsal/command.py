@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from ...agent.protocol.rehearsal import Enough, Summary
 from ...base.errors import UsageError
 from ...facts import Environment, Failure, Target, Trace, seen
 from ..processes.agent_run import AgentRun
@@ -24,16 +25,17 @@ class Command:
     words: tuple[str, ...]
     launch: Launch
     steps: int | None = None  # None allows a little more than the default, to reach an evaluation
+    whole: bool = False
 
 
-def parse_command(words: Sequence[str], steps: int | None) -> Command:
+def parse_command(words: Sequence[str], steps: int | None, whole: bool = False) -> Command:
     """Asks the launchers, in order, how to start these words."""
     if not words:
         raise UsageError("Name the command, as in: torchdoctor run --device mps -- python train.py")
     if steps is not None and steps < 1:
         raise UsageError("--steps must be at least 1.")
     launches = (launcher.prepare(tuple(words)) for launcher in LAUNCHERS)
-    return Command(tuple(words), next(filter(None, launches)), steps)
+    return Command(tuple(words), next(filter(None, launches)), steps, whole)
 
 
 def interpreter_of(command: Command) -> str | None:
@@ -61,7 +63,8 @@ def rehearse_command(
 ) -> Trace:
     """`judged` is the machine whose way of starting workers is followed."""
     request = request_for(target, timeout, options, here, judged)
-    request = replace(request, steps=command.steps or DEFAULT_STEPS, overtime=command.steps is None)
+    request = replace(request, steps=command.steps or DEFAULT_STEPS, exact=bool(command.steps))
+    request = replace(request, shorten="never") if command.whole else request
     argv, variables = command.launch.argv, command.launch.variables
     if command.launch.for_python:
         argv = (here.interpreter.executable, *argv)
@@ -79,6 +82,8 @@ def _trace_of(command: Command, run: AgentRun) -> Trace:
     if run.ending.how == "interrupt":
         failure = Failure(INTERRUPTED, "Ctrl-C was pressed", stopped="tool", ended="interrupt")
         return replace(trace, failure=failure)
+    if not trace.failure and (lost := _lost_process(run)):
+        return replace(trace, failure=lost)
     if trace.failure:
         stage = "virtual device" if trace.failure.stage == "virtual device" else "command"
         return replace(trace, failure=replace(trace.failure, stage=stage))
@@ -86,3 +91,16 @@ def _trace_of(command: Command, run: AgentRun) -> Trace:
     if not run.events:
         lacking = "it started no Python that reads PYTHONPATH"
     return replace(trace, failure=Failure("nothing", lacking) if lacking else None)
+
+
+def _lost_process(run: AgentRun) -> Failure | None:
+    """One that trained and never came to its end, though a pipe or a parent has hidden that."""
+    trained = {process for event, process, _ in run.events if isinstance(event, seen.TrainedOn)}
+    ended = {process for event, process, _ in run.events if isinstance(event, Summary)}
+    # A parent can end its workers when it has what it wants.
+    started = {process for event, process, _ in run.events if isinstance(event, seen.TorchLoaded)}
+    crashed = "Fatal Python error" in run.crash_dump
+    if run.last(Enough) or not (crashed or trained & started - ended):
+        return None
+    how = "crashed" if crashed else "was killed, or was still running when the command ended"
+    return Failure("command", f"a process that used torch {how}", site=run.crash_site)

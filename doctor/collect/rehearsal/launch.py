@@ -5,14 +5,22 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from ...facts import Trace
+from ...facts import Trace, seen
 
 PYTHON = re.compile(r"(python|pypy)[\d.]*t?w?(\.exe)?", re.IGNORECASE)
+_MOVES = ("_to_copy", "copy_", "empty", "clone")
 
 
-def _without_training(trace: Trace) -> str | None:
-    trained = {"backward", "optimizer"} & set(trace.phases)
-    return None if trained else "it never reached a training step"
+def _without_work(trace: Trace) -> str | None:
+    """A program may only infer. One that made an optimizer, though, set out to train."""
+    if {"backward", "optimizer"} & set(trace.phases):
+        return None
+    calls = trace.saw(seen.RanOn)
+    if "backward" in trace.phases_in_code:
+        only_infers = calls and all(call.infers for call in calls)
+        return None if only_infers else "it never reached a training step"
+    computed = any(op.base not in _MOVES for op in trace.ops)
+    return None if calls or computed else "it never ran a model"
 
 
 @dataclass(frozen=True)
@@ -20,7 +28,7 @@ class Launch:
     argv: tuple[str, ...]
     variables: Mapping[str, str | None] = field(default_factory=dict)  # None unsets one
     # Why a run that ended well does not count as done, if it does not.
-    shortfall: Callable[[Trace], str | None] = _without_training
+    shortfall: Callable[[Trace], str | None] = _without_work
     for_python: bool = False  # argv goes after the examined interpreter
 
 

@@ -14,3 +14,4 @@ class RehearsalOptions:
     shapes_only: bool = False
     served: tuple[tuple[str, bytes], ...] = ()  # sources to load in place of these files
     stand_ins: bool = False
+    show_output: bool = False

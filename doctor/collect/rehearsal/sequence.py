@@ -14,6 +14,7 @@ from ...knowledge.backends import backend_of
 from ..processes.agent_run import AgentRun, run_agent
 from .options import RehearsalOptions
 from .real_step import with_real_step
+from .second_look import with_dtypes_tried, without_our_cuts
 
 
 def request_for(
@@ -61,15 +62,22 @@ def rehearse_on(
             return isinstance(event, Enough)
 
         progress(title)
+        shows = options.show_output
         given = {**_variables_for(request, target), **variables}
         with guarded(options.mode, options.allow_write, insist=not request.model) as guard:
-            run = run_agent(program, request, request.timeout, given, guard, is_enough)
+            run = run_agent(program, request, request.timeout, given, guard, is_enough, shows)
             if slip := run.last(BadFlag):
                 raise UsageError(slip.text)
             trace = replace(trace_of(run), shapes_only=request.shapes_only)
             return run, _with_guard(trace, run, guard)
 
+    def again(request: Rehearse, title: str) -> Trace:
+        return attempt(request, title)[1]
+
     run, trace = attempt(request, f"Rehearsing on a virtual {target.name}")
+    if not request.model:
+        trace = without_our_cuts(trace, request, again)
+        trace = with_dtypes_tried(trace, request, again)
     stop, found = trace.failure, run.last(InputsFound)
     needs_flag = stop and stop.stopped == "input" and not stop.exception
     # What hung, needs another flag or never loaded torch would only do the same again.
@@ -77,7 +85,7 @@ def rehearse_on(
         return trace
     real = replace(request, virtual=False, inputs=found.specs if found else None)
     title = f"Taking a real step on {target.device}"
-    return with_real_step(trace, target, lambda: attempt(real, title)[1])
+    return with_real_step(trace, target, lambda: without_our_cuts(again(real, title), real, again))
 
 
 def _variables_for(request: Rehearse, target: Target) -> dict[str, str | None]:

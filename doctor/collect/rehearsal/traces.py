@@ -42,5 +42,7 @@ def read_trace(run: AgentRun, torch_version: str) -> Trace:
         peak_memory_bytes=uses[-1].peak if uses else None,
         memory=tuple(memory[device] for device in sorted(memory)),
         stand_ins=tuple(dict.fromkeys(run.all(rehearsal.StandIn))),
+        shortened=run.all(rehearsal.Shortened),
+        phases_in_code=frozenset(phase.name for phase in run.all(rehearsal.PhaseExists)),
         inventions=run.all(observed.Invention),
     )

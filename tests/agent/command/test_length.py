@@ -1,5 +1,5 @@
 from tests.support.commands import command_trace, write_program
-from tests.support.rehearsal import judged, located, marked
+from tests.support.rehearsal import PYTHON, judged, located, marked
 
 ENDLESS = """
 model = nn.Linear(2, 2).to(device)
@@ -8,23 +8,65 @@ while True:
 """
 
 
-def test_loaders_are_cut_so_that_evaluation_and_the_save_are_reached(tmp_path):
+def test_loops_are_cut_so_that_evaluation_and_the_save_are_reached(tmp_path):
     source = """
+    class Endless(DataLoader):
+        def __iter__(self):
+            batches = super().__iter__()
+            for _ in range(len(self)):
+                yield next(batches)
+
     model, rows = nn.Linear(2, 2).to(device), torch.ones(1, 2).expand(10**6, 2)
     assert sum(1 for _ in DataLoader(rows[:100])) == 100
-    for epoch in range(1000):
-        for batch in DataLoader(rows):
+    for epoch in range(10**6):
+        for batch in Endless(rows):
             step(model.train(), model(batch.to(device)).sum())
-        with torch.no_grad():
-            for batch in DataLoader(rows):
-                model.eval()(batch.to(device)).numpy()  # -> numpy-on-device
-        torch.save(model.state_dict(), "last.pt")
+        if epoch % 100 == 99:
+            with torch.no_grad():
+                for batch in DataLoader(rows):
+                    model.eval()(batch.to(device)).numpy()  # -> numpy-on-device
+    torch.save(model.state_dict(), "last.pt")
     """
     path = write_program(tmp_path, source)
     trace = command_trace(path, "a100")
-    assert (trace.steps, trace.phases) == (8, ("forward", "backward", "optimizer", "eval", "save"))
+    assert trace.phases == ("forward", "backward", "optimizer", "eval", "save")
+    assert 8 <= trace.steps < 16
     assert located(judged(trace, "a100")) == marked(path)
     assert [entry.name for entry in tmp_path.iterdir()] == ["train.py"]
+
+
+COUNTS_ITS_STEPS = """
+model, losses = nn.Linear(2, 2).to(device), []
+for _ in range(int(sys.argv[1])):
+    step(model, model(torch.ones(2, device=device)).sum())
+    losses.append(0)
+assert len(losses) == int(sys.argv[1])
+"""
+
+
+def test_a_program_that_trips_over_a_cut_is_run_again_uncut(tmp_path):
+    trace = command_trace(write_program(tmp_path, COUNTS_ITS_STEPS), "mps", "50", steps=3)
+    assert (trace.steps, trace.failure, trace.shortened) == (50, None, ())
+
+
+def test_where_that_would_take_too_long_it_is_not_blamed(tmp_path):
+    trace = command_trace(write_program(tmp_path, COUNTS_ITS_STEPS), "mps", "1000000000")
+    stopped = judged(trace).stopped
+    assert (stopped.stopped, stopped.exception) == ("tool", "AssertionError")
+    assert "--whole" in stopped.message
+
+
+def test_a_loop_that_cannot_be_cut_ends_its_stage_and_the_next_one_runs(tmp_path):
+    source = """
+    model = nn.Linear(2, 2).to(device)
+    [step(model, model(torch.ones(2, device=device)).sum()) for _ in range(10**9)]
+    """
+    write_program(tmp_path, source, "first.py")
+    second = write_program(tmp_path, "torch.ones(1, device=device).numpy()  # -> numpy-on-device")
+    (tmp_path / "all.sh").write_text(f"set -e\n'{PYTHON}' first.py\n'{PYTHON}' train.py\n")
+    report = judged(command_trace(tmp_path / "all.sh", "mps", steps=2, launcher=["sh"]))
+    assert located(report) == marked(second)
+    assert report.trace.unreached == ("eval", "save")
 
 
 def test_a_loop_with_no_end_stops_at_the_steps_asked_for(tmp_path):

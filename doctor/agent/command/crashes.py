@@ -1,0 +1,87 @@
+"""Tells of each way in which a part of a command can die, since its exit status can be lost."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import sys
+import threading
+from typing import Any, Iterator
+
+from ..events import Events
+from ..hooks import after_import, around
+from ..sites import of_exception
+from ..stops import report_failure
+
+
+class Crashes:
+    def __init__(self, events: Events, is_virtual: bool) -> None:
+        self._events, self._is_virtual = events, is_virtual
+        self._unread: dict[int, BaseException] = {}  # of futures that nobody has asked
+
+    def install(self) -> None:
+        @around(sys, "excepthook")
+        def report_and_show(show: Any, kind: Any, error: BaseException, traceback: Any) -> None:
+            self.report(error)
+            show(kind, error, traceback)
+
+        # A program can replace threading.excepthook, and a subclass has its own run.
+        around(threading.Thread, "_bootstrap_inner")(self._watching_run)
+        after_import(
+            "multiprocessing.process",
+            lambda module: around(module.BaseProcess, "_bootstrap")(self._watching_run),
+        )
+        after_import("concurrent.futures._base", lambda module: self._watch_futures(module.Future))
+
+    @contextlib.contextmanager
+    def watching(self, is_main: bool = True) -> Iterator[None]:
+        """Reports what escapes. Beside the main thread, a library's own troubles do not count."""
+        try:
+            yield
+        except BaseException as error:
+            site = of_exception(error)
+            if is_main or not site or any(frame.user for frame in site):
+                self.report(error)
+            raise
+
+    def report(self, error: BaseException) -> None:
+        if isinstance(error, SystemExit):
+            # Without torch, a status is as likely an answer, as grep's is.
+            if error.code in (0, None) or not (error.__context__ or "torch" in sys.modules):
+                return
+        elif not isinstance(error, Exception) or isinstance(error, BrokenPipeError):
+            return
+        if self._events.is_new("crash", id(error)):
+            report_failure(self._events, error, "command", self._is_virtual)
+
+    def _watching_run(self, start: Any, worker: Any, /, *args: Any, **kwargs: Any) -> Any:
+        run = worker.run
+
+        def watched() -> None:
+            del worker.run  # or the two would keep each other alive
+            with self.watching(is_main=False):
+                run()
+
+        worker.run = watched
+        return start(worker, *args, **kwargs)
+
+    def _watch_futures(self, future: Any) -> None:
+        @around(future, "set_exception")
+        def failing(set_exception: Any, self_: Any, error: BaseException) -> None:
+            if any(frame.user for frame in of_exception(error)):
+                self._unread[id(error)] = error
+            set_exception(self_, error)
+
+        def asked(ask: Any, self_: Any, /, *args: Any, **kwargs: Any) -> Any:
+            try:
+                return ask(self_, *args, **kwargs)
+            finally:
+                self._unread.pop(id(self_._exception), None)
+
+        around(future, "result")(asked)
+        around(future, "exception")(asked)
+        atexit.register(self._report_unread)
+
+    def _report_unread(self) -> None:
+        for error in list(self._unread.values()):
+            self.report(error)

@@ -1,0 +1,192 @@
+"""Ends each loop that runs a model once it has shown enough, as a `break` would.
+
+So the program goes on to what follows, and ends by itself. Rewritten code calls `loop`,
+`endless` and `counter`.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import math
+import sys
+import threading
+import time
+from typing import Any, Callable, Generator, Iterable, Iterator
+
+from ..events import Events
+from ..protocol.base import Frame, Site
+from ..protocol.rehearsal import Rehearse, Shortened
+from ..sites import here, owner_of
+from .budget import Budget
+from .counters import Count, Counter
+from .loop import Loop, clock
+
+PACE = "__torchdoctor__"  # its name in builtins
+_TURNS_SEEN = 2  # before a loop closes, which show how its counters move
+_TURNS_OF_WARM_UP = 1000  # of a loop that has yet to train, or that builds a graph
+_IDLE_RUNS = 64  # after which a loop that never ran a model is left alone
+_TURNS_GUESSED = 1000  # of a loop that has no length
+_SLOWEST_WAIT = 4  # seconds on the wall for one of CPU time
+
+
+class _Thread(threading.local):
+    loop: Loop | None = None  # the innermost
+
+
+class Pace:
+    def __init__(self, request: Rehearse, events: Events) -> None:
+        self.budget, self.thread, self._events = Budget(request), _Thread(), events
+        self._bends, self._is_off = request.shorten == "freely", request.shorten == "never"
+        self.is_compiling: Callable[[], bool] = lambda: False
+        self.is_in_module: Callable[[], bool] = lambda: False
+        self._tick = 0
+        self._seconds_saved = 0.0
+        self._counters: dict[int, Counter] = {}
+        self._idle_runs: dict[tuple[str, int], float] = {}
+
+    def loop(self, source: Any, file: str, line: int, may_train: bool) -> Any:
+        """What a `for` reads in place of its own iterable."""
+        if self.is_compiling() or self._idle_runs.get((file, line), 0) > _IDLE_RUNS:
+            return source
+        return self._turns(source, (file, line), may_train)
+
+    def endless(self, file: str, line: int, may_train: bool) -> Any:
+        """What a `while` reads, once it is a `for`."""
+        return self.loop(itertools.repeat(()), file, line, may_train)
+
+    def counter(self, value: Any, name: int, role: str) -> Any:
+        """What a test reads in place of its left side."""
+        if type(value) is not int or self.is_compiling():
+            return value
+        loop = self.thread.loop
+        if loop is None or self.is_in_module() or not (loop.did or loop.turns <= _TURNS_SEEN):
+            return value
+        counter = self._counters.get(name)
+        if counter is None or counter.tick < list(loop.outwards())[-1].began:
+            counter = self._counters[name] = Counter(value, self._tick)
+        counter.observe(value, loop, self._tick)
+        movers = counter.movers(loop)
+        if not (movers and 0 <= value - counter.value <= counter.stride(movers)):
+            return value
+        if role != "exit" and not self._bends:
+            return value
+        count = Count(value)
+        count.counter, count.movers, count.role = counter, movers, role
+        count.on_bend = lambda: self._events.once(Shortened(_site_of(movers[0]), "tests"))
+        return count
+
+    @contextlib.contextmanager
+    def steering(self, length: Callable[[], float]) -> Iterator[Callable[[], bool]]:
+        """For a library's loop that an adapter ends. Ask after each turn whether it goes on."""
+        frame = here().blamed
+        place = (frame.file, frame.line) if frame else (sys.argv[0], 1)
+        turns = self._turns(itertools.repeat(True), place, may_train=True)
+        next(turns)
+        loop = self.thread.loop
+
+        def goes_on() -> bool:
+            assert loop
+            loop.limit = length()
+            return bool(next(turns, False) or not loop.remaining)
+
+        with contextlib.closing(turns):
+            yield goes_on
+
+    def note(self, work: str) -> None:
+        """Tells the loops around this thread's line what it has done."""
+        for loop in self.thread.loop.outwards() if self.thread.loop else ():
+            loop.did.add(work)
+            loop.turn_did.add(work)
+
+    def note_optimizer(self) -> None:
+        self.budget.has_optimizer = True
+        self.note("made an optimizer")
+
+    def note_step(self, optimizer: object) -> None:
+        if self.budget.count_step(optimizer) == 2:
+            self.note("took a second step")
+
+    def _turns(
+        self, source: Iterable[Any], place: tuple[str, int], may_train: bool
+    ) -> Generator[Any, None, None]:
+        self._tick += 1
+        loop = self.thread.loop = Loop(place, source, may_train, self.thread.loop, self._tick)
+        loop.began_spent = self.budget.is_spent()
+        started = saved = math.nan
+        try:
+            for item in source:
+                self._tick += 1
+                loop.turns, loop.turn_began = loop.turns + 1, self._tick
+                yield item
+                if loop.did:
+                    took, started = clock() - started, clock()
+                    uncut, saved = took + self._seconds_saved - saved, self._seconds_saved
+                    if loop.turn_did and not math.isnan(took):
+                        loop.quickest = min(loop.quickest, took)
+                        loop.quickest_uncut = min(loop.quickest_uncut, uncut)
+                    if self._ends(loop):
+                        self._cut(loop)
+                        return
+                    loop.turn_did.clear()
+        finally:
+            # A generator that is freed late must not take a newer loop off the stack.
+            if self.thread.loop and loop in self.thread.loop.outwards():
+                self.thread.loop = loop.outer
+            self._idle_runs[place] = self._idle_runs.get(place, 0) + (-math.inf if loop.did else 1)
+
+    def _ends(self, loop: Loop) -> bool:
+        """After a turn. Ranks must agree, so with several of them it depends on counts alone."""
+        budget, trains = self.budget, "trained" in loop.did
+        if "trained" in loop.turn_did:
+            budget.unsteered = 0
+        if self._is_off or loop.is_of_stages:
+            return False
+        if loop.closing:
+            return self._ends_after_closing(loop)
+        if trains:
+            if budget.is_exact and budget.is_spent():
+                return loop.turns >= _TURNS_SEEN or not loop.began_spent
+            has_shown = loop.turns >= _TURNS_SEEN and budget.is_spent(ahead=1)
+        elif "built a graph" in loop.did or self._is_warming_up(loop):
+            has_shown = loop.turns % _TURNS_OF_WARM_UP == 0
+        else:
+            has_shown = loop.turns >= budget.inference_turns and "inferred" in loop.did
+        if has_shown and not self._is_affordable(loop, trains):
+            loop.closing = 1
+            loop.did.add("closed in training" if trains else "closed")
+        return False
+
+    def _ends_after_closing(self, loop: Loop) -> bool:
+        began_training = "trained" in loop.did and "closed in training" not in loop.did
+        if began_training or self._is_warming_up(loop):
+            loop.closing = 0
+            loop.bent.clear()
+            return False
+        loop.closing += 1
+        return loop.closing > 1 + loop.has_finale
+
+    def _is_warming_up(self, loop: Loop) -> bool:
+        return loop.may_train and self.budget.has_optimizer and not self.budget.passes
+
+    def _is_affordable(self, loop: Loop, trains: bool) -> bool:
+        """A loop that will soon be over is left whole."""
+        if loop.deadline is None:
+            grace = self.budget.grace(trains)
+            loop.deadline = clock() + grace, time.monotonic() + grace * _SLOWEST_WAIT
+        rest = loop.remaining * loop.quickest
+        ends = clock() + (rest if math.isfinite(rest) else 0)
+        return ends < loop.deadline[0] and time.monotonic() < loop.deadline[1]
+
+    def _cut(self, loop: Loop) -> None:
+        if not loop.remaining:
+            return
+        turns = loop.remaining if math.isfinite(loop.remaining) else _TURNS_GUESSED
+        self._seconds_saved += turns * (loop.quickest_uncut if loop.quickest < math.inf else 1)
+        kind = "training" if "trained" in loop.did else "inference"
+        self._events.emit(Shortened(_site_of(loop), kind, self._seconds_saved))  # type: ignore[arg-type]
+
+
+def _site_of(loop: Loop) -> Site:
+    file, line = loop.place
+    return Site([Frame(file, line, owner_of(file) == "user")])

@@ -1,0 +1,132 @@
+"""Puts a program's loops, and the counters that they test, under the pace. No line moves."""
+
+from __future__ import annotations
+
+import ast
+import re
+import zlib
+from typing import Any, Iterator
+
+from .pace import PACE
+
+_EACH_STEP = ("forward", "__getitem__")  # their loops compute one result
+_READS_BYTECODE = re.compile(r"jit|script|compile|vectori[sz]e|kernel")
+_TRAINS = re.compile(r"backward|train|learn|optimi[sz]|update|fit")
+_ORDERS = (ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE)
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+_SUSPENDS = (ast.Yield, ast.YieldFrom, ast.Await)
+
+
+def rewrite(tree: Any, file: str, only: str = "") -> None:
+    """Changes the tree in place. With `only`, just the functions whose names match that."""
+    _Rewriter(file, only, "", is_on=not only).block(tree.body, in_loop=False)
+
+
+class _Rewriter:
+    """Of one function. It walks statements alone, since most of a tree is expressions."""
+
+    def __init__(self, file: str, only: str, function: str, is_on: bool) -> None:
+        self._file, self._only, self._function, self._is_on = file, only, function, is_on
+
+    def block(self, statements: list[Any], in_loop: bool) -> None:
+        for index, node in enumerate(statements):
+            if isinstance(node, _FUNCTIONS):
+                self._enter(node)
+                continue
+            for inner in _blocks_of(node):
+                self.block(inner, in_loop or isinstance(node, (ast.For, ast.While)))
+            if not self._is_on:
+                continue
+            if isinstance(node, ast.If):
+                self._test(node.test, _role_of(node), in_loop)
+            elif isinstance(node, (ast.Assign, ast.Return)) and not _is_remainder(node.value):
+                self._test(node.value, "branch", in_loop and isinstance(node, ast.Assign))
+            elif isinstance(node, (ast.For, ast.While)):
+                statements[index] = self._loop(node)
+
+    def _enter(self, function: Any) -> None:
+        decorators = "".join(map(ast.dump, function.decorator_list))
+        if function.name not in _EACH_STEP and not _READS_BYTECODE.search(decorators):
+            is_on = not self._only or bool(re.fullmatch(self._only, function.name))
+            name = f"{function.name}:{function.lineno}"
+            _Rewriter(self._file, self._only, name, is_on).block(function.body, in_loop=False)
+
+    def _loop(self, node: Any) -> Any:
+        inside = [part for statement in node.body for part in ast.walk(statement)]
+        calls = [_name_of(part.func) for part in inside if isinstance(part, ast.Call)]
+        # A generator's loop ends with the loop that reads it.
+        if not calls or any(isinstance(part, _SUSPENDS) for part in inside):
+            return node
+        about = self._file, node.lineno, any(map(_TRAINS.search, calls))
+        if isinstance(node, ast.For):
+            node.iter = _call("loop", node.iter, node.iter, *about)
+            return node
+        if node.orelse:
+            return node
+        self._test(node.test, "exit", in_loop=True)
+        leave = ast.If(ast.UnaryOp(ast.Not(), node.test), [ast.Break()], [])
+        turns = _call("endless", node.test, *about)
+        loop = ast.For(ast.Tuple([], ast.Store()), turns, [_at(leave, node.test), *node.body], [])
+        return _at(loop, node)
+
+    def _test(self, test: Any, role: str | None, in_loop: bool) -> None:
+        if role is None:
+            return
+        if isinstance(test, ast.BoolOp):
+            for part in test.values:
+                self._test(part, role, in_loop)
+        elif isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
+            self._test(test.operand, role, in_loop)
+        elif _is_remainder(test):
+            test.left = self._counted(test.left, "branch")
+        elif isinstance(test, ast.Compare) and len(test.ops) == 1:
+            if _is_remainder(test.left):
+                self._test(test.left, role, in_loop)
+            elif in_loop and isinstance(test.ops[0], _ORDERS):
+                test.left = self._counted(test.left, role)
+
+    def _counted(self, value: Any, role: str) -> Any:
+        """A length or a size is left alone: what follows its test needs it to be true."""
+        parts = list(ast.walk(value))
+        measures = any(isinstance(p, ast.Call) or _name_of(p) == "shape" for p in parts)
+        if measures or not any(isinstance(part, ast.Name) for part in parts):
+            return value
+        name = zlib.crc32(ascii((self._file, self._function, ast.dump(value))).encode())
+        return _call("counter", value, value, name, role)
+
+
+def _blocks_of(node: Any) -> Iterator[list[Any]]:
+    for field in ("body", "orelse", "finalbody"):
+        yield getattr(node, field, [])
+    for branch in (*getattr(node, "handlers", ()), *getattr(node, "cases", ())):
+        yield branch.body
+
+
+def _role_of(branch: ast.If) -> str | None:
+    """None for a test that gives up, which no healthy run passes."""
+    last = branch.body[-1]
+    if isinstance(last, ast.Raise):
+        return None
+    call = last.value if isinstance(last, ast.Expr) else None
+    exits = isinstance(call, ast.Call) and _name_of(call.func) in ("exit", "quit")
+    if not (exits or isinstance(last, (ast.Break, ast.Return))):
+        return "branch"
+    return "finale" if len(branch.body) > 1 else "exit"
+
+
+def _is_remainder(node: Any) -> bool:
+    return isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mod)
+
+
+def _name_of(node: Any) -> str:
+    return str(getattr(node, "attr", None) or getattr(node, "id", ""))
+
+
+def _call(method: str, place: Any, *arguments: Any) -> Any:
+    given = [each if isinstance(each, ast.AST) else ast.Constant(each) for each in arguments]
+    function = ast.Attribute(ast.Name(PACE, ast.Load()), method, ast.Load())
+    return _at(ast.Call(function, given, []), place)  # type: ignore[arg-type]
+
+
+def _at(node: Any, place: Any) -> Any:
+    return ast.fix_missing_locations(ast.copy_location(node, place))
