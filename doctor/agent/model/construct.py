@@ -74,7 +74,8 @@ def build(name: str, maker: Any, init: dict[str, Any], module: ModuleType, event
             continue
         if key in shown:
             arguments[key] = shown[key]
-            events.emit(Assumption(f"{key}={shown[key]!r}, from the file's own call of {name}."))
+            value = getattr(shown[key], "__name__", repr(shown[key]))
+            events.emit(Assumption(f"{key}={value}, from the file's own call of {name}."))
         elif config_class := _default_config_class(maker, key, module):
             arguments[key] = config_class()
             events.emit(Assumption(f"{key}={config_class.__name__}(), with its defaults."))
@@ -181,8 +182,8 @@ def _arguments_in_file(name: str, maker: Any, module: ModuleType) -> dict[str, A
             for key, node in (*zip(parameters_of(maker), call.args), *named):
                 constant = vars(module).get(getattr(node, "id", ""))
                 try:
-                    is_number = isinstance(constant, (int, float))
-                    found[key or ""] = constant if is_number else ast.literal_eval(node)
+                    is_fixed = isinstance(constant, (int, float, type))  # as a kind of block is
+                    found[key or ""] = constant if is_fixed else ast.literal_eval(node)
                 except ValueError:
                     continue
             break

@@ -19,6 +19,8 @@ _MOST_SCRIPTS, _MOST_CONFIGS = 3, 40
 _GUARD = re.compile(r"""^if\s+__name__\s*==\s*['"]__main__['"]""", re.M)
 _TOP_LEVEL_WORK = re.compile(r"^(for |while |with |[\w., ]+=\s*[\w.]+(\[.*\])?\(|[\w.]+\()", re.M)
 _TRAINS = re.compile(r"\.(backward|fit)\(|\btrainer\.train\(")
+_STARTS_TRAINING = re.compile(r"^(for |while |([\w, ]+= *)?(\w+\.)?(fit|train|main)\w*\()", re.M)
+_READS_ON_IMPORT = re.compile(r"^(?!def |class )\w.*\b(load|read|open|parse_args)\w*\(", re.M)
 _TRAINING_NAME = re.compile(r"(^|_)(pre)?(train|fit|finetune)")
 _MAIN_NAME = re.compile(r"_*(main|run)")
 _NO_SCRIPT = re.compile(r"test_.*|.*_test|conftest|setup|hubconf|__init__")
@@ -50,8 +52,10 @@ def ways_to_build(model: ModelRequest) -> Iterator[ModelRequest]:
         yield replace(local, script=script)
         if index == 0 and not (is_first or is_first_now or _trains_on_import(project)):
             yield model
-    if paths and _trains_on_import(project):
+    if _trains_on_import(project):
         return
+    if file not in paths and _READS_ON_IMPORT.search(project.text(file)):
+        yield replace(local, script=next(_ways_to_run(project, file)))
     if configs := tuple(_configs(project)):
         yield replace(local, configs=configs)
 
@@ -66,8 +70,7 @@ def _file_of(model: ModelRequest) -> Path | None:
 
 def _trains_on_import(project: Project) -> bool:
     text = project.text(project.model)
-    loops = re.search(r"^(for|while) ", text, re.M)
-    return bool(loops and _TRAINS.search(text) and not _GUARD.search(text))
+    return bool(_STARTS_TRAINING.search(text) and _TRAINS.search(text) and not _GUARD.search(text))
 
 
 def _scripts(project: Project) -> list[Path]:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import contextlib
 import errno
 import functools
+import multiprocessing.process
+import os
 import signal
 import sys
 import time
@@ -15,11 +17,16 @@ import torch
 from ... import sites
 from .unknown import SIZE, Unknown
 
-_NETWORK = frozenset({"socket.getaddrinfo", "socket.gethostbyname"})
-_SENDS = frozenset({"socket.connect", "socket.sendto"})
-_STARTS = frozenset(
-    {"subprocess.Popen", "os.system", "os.exec", "os.spawn", "os.posix_spawn", "os.fork"}
+# Python's audit events.
+_NETWORK = frozenset(
+    f"socket.{name}" for name in ("connect", "sendto", "sendmsg", "getaddrinfo", "gethostbyname")
 )
+_PROCESSES = frozenset(
+    {"subprocess.Popen"}
+    | {f"os.{name}" for name in ("system", "exec", "spawn", "posix_spawn", "startfile")}
+    | {f"os.{name}" for name in ("fork", "forkpty", "kill", "killpg")}
+)
+_COMPILERS = ("torch.utils.cpp_extension", "torch._inductor", "triton")
 _TICK, _SLOWEST = 0.25, 8
 
 
@@ -89,34 +96,33 @@ class Clock:
 
 def confine(patches: Patches) -> None:
     """Until the patches are undone."""
-    _refuse_the_outside(patches)
+    os.environ["MPLBACKEND"] = "Agg"  # a window would wait to be closed
     _keep_to_one_process(patches)
     patches.around(torch, "compile", lambda _, model=None, **__: model or (lambda later: later))
     # Retries of a refused download wait for nothing.
     patches.around(time, "sleep", lambda sleep, seconds: sleep(min(seconds, 0.05)))
 
 
-def _refuse_the_outside(patches: Patches) -> None:
-    live = [True]
+def refuse_the_outside() -> list[str]:
+    """For good, as the script's threads live on. The list receives each refusal."""
+    refused: list[str] = []
 
-    def audit(event: str, args: tuple[Any, ...]) -> None:
-        if not live:
-            return
-        if event in _NETWORK or event in _SENDS:
-            raise OSError(errno.ENETUNREACH, "a script that is run to learn from has no network")
-        if event in _STARTS and not _is_loading_a_library():
-            raise FileNotFoundError(errno.ENOENT, "a script that is run to learn from starts none")
+    def audit(event: str, _: tuple[Any, ...]) -> None:
+        if event in _NETWORK or (event in _PROCESSES and not _is_loading_a_library()):
+            refused.append(event)
+            number = errno.ENETUNREACH if event in _NETWORK else errno.ENOENT
+            raise OSError(number, f"{event} is refused to a script that is run to learn from")
 
     sys.addaudithook(audit)
-    patches.callback(live.clear)
+    return refused
 
 
 def _is_loading_a_library() -> bool:
-    """Many ask ldconfig or uname something on import, and torch compiles extensions."""
+    """Many ask ldconfig or uname something on import, and compilers build kernels."""
     frame: Any = sys._getframe()
     while frame is not None and (owner := sites.owner_of(frame.f_code.co_filename)) != "user":
         is_import = frame.f_code.co_name == "<module>" and owner in ("library", "torch")
-        if is_import or frame.f_globals.get("__name__") == "torch.utils.cpp_extension":
+        if is_import or frame.f_globals.get("__name__", "").startswith(_COMPILERS):
             return True
         frame = frame.f_back
     return False
@@ -132,6 +138,9 @@ def _keep_to_one_process(patches: Patches) -> None:
     def as_first_rank(_: Any, fn: Any, args: Any = (), *__: Any, **___: Any) -> None:
         fn(0, *args)
 
+    def refuse(*_: Any) -> None:
+        raise OSError(errno.ENOENT, "a script that is run to learn from starts no process")
+
     def alone(initialise: Any, *_: Any, **__: Any) -> None:
         """Its sockets are out of Python's sight, and it would wait for the other ranks."""
         initialise("gloo", store=torch.distributed.HashStore(), rank=0, world_size=1)
@@ -142,6 +151,8 @@ def _keep_to_one_process(patches: Patches) -> None:
 
     patches.around(torch.utils.data.DataLoader, "__iter__", without_workers)
     patches.around(torch.multiprocessing, "spawn", as_first_rank)
+    # multiprocessing starts a new interpreter with no audit event.
+    patches.around(multiprocessing.process.BaseProcess, "start", refuse)
     if torch.distributed.is_available():
         patches.around(torch.distributed, "init_process_group", alone)
     for kind in (torch.nn.DataParallel, torch.nn.parallel.DistributedDataParallel):

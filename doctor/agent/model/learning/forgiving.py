@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 import collections
+import copy
 import os
 import sys
 from types import CodeType, FrameType
@@ -20,6 +21,13 @@ _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _SCOPES = (*_FUNCTIONS, ast.ClassDef, ast.Lambda, ast.comprehension)
 _CANNOT_FAIL = (ast.Global, ast.Nonlocal, ast.Pass, ast.Break, ast.Continue)
 _HANDLER = f"try: pass\nexcept (Exception, SystemExit):\n if not {_NAME}.forgives(): raise"
+_REPLACEMENT = f"""
+try:
+    if _ is None: raise LookupError
+except Exception:
+    try: _ = {_NAME}.unknown
+    except Exception: pass
+"""
 
 
 class Forgiver:
@@ -28,7 +36,7 @@ class Forgiver:
     def __init__(self, on_failure: Callable[[], None]) -> None:
         self.count = 0
         self._on_failure = on_failure
-        self._times: collections.Counter[tuple[str, int]] = collections.Counter()
+        self._times: collections.Counter[tuple[CodeType, int]] = collections.Counter()
         self._handled: dict[str, list[tuple[int, int, set[str]]]] = {}
         setattr(builtins, _NAME, self)
 
@@ -59,7 +67,7 @@ class Forgiver:
         if error is None or not Unknown.spreads or self._is_expected(error, frame):
             return False
         self._on_failure()
-        place = frame.f_code.co_filename, frame.f_lineno
+        place = frame.f_code, frame.f_lasti
         self._times[place] += 1
         self._note(error)
         return self._times[place] <= _MOST_TIMES
@@ -117,7 +125,14 @@ def _word(node: ast.AST) -> str:
 
 
 def _forgiving(body: list[ast.stmt]) -> list[ast.stmt]:
-    return [_statement(node) for node in body]
+    return [_statement(part) for node in body for part in _apart(node)]
+
+
+def _apart(node: ast.stmt) -> list[ast.stmt]:
+    """One missing package does not take the others on its line with it."""
+    if isinstance(node, ast.Import):
+        return [ast.copy_location(ast.Import([alias]), node) for alias in node.names]
+    return [node]
 
 
 def _statement(node: Any) -> Any:
@@ -159,39 +174,34 @@ def _within(node: Any) -> None:
 
 def _recovery(node: Any) -> list[ast.stmt]:
     """Gives a value to all that the failed statement would have set."""
-    unknown = f"{_NAME}.unknown"
     if isinstance(node, ast.Return):
-        return [_parsed(f"return {unknown}", node)] if node.value else []
+        return [_parsed(f"return {_NAME}.unknown", node)] if node.value else []
     steps = []
-    for target in _targets(node):
-        if isinstance(target, str):  # `model = wrap(model)` leaves the model as it was
-            steps.append(_parsed(f"try: {target}\nexcept NameError: {target} = {unknown}", node))
-        elif isinstance(node, ast.Assign) and _load(target) not in ast.dump(node.value):
-            steps.append(_parsed(f"try: _ = {unknown}\nexcept Exception: pass", node))
-            steps[-1].body[0].targets = [target]
+    for target in _targets(node):  # `model = wrap(model)` leaves the model as it was
+        step = _parsed(_REPLACEMENT, node)
+        step.body[0].test.left = copy.deepcopy(target)
+        step.body[0].test.left.ctx = ast.Load()
+        step.handlers[0].body[0].body[0].targets = [target]
+        steps.append(step)
     return steps
 
 
-def _load(target: ast.AST) -> str:
-    return ast.dump(target).replace("Store()", "Load()")
-
-
 def _targets(node: ast.AST) -> Iterator[Any]:
-    """Names as text, and attributes and items as nodes."""
     if isinstance(node, (*_FUNCTIONS, ast.ClassDef)):
-        yield node.name
+        yield ast.Name(node.name, ast.Store())
     elif isinstance(node, ast.alias) and node.name != "*":
-        yield node.asname or node.name.partition(".")[0]
-    elif isinstance(getattr(node, "ctx", None), ast.Store) and not hasattr(node, "elts"):
-        if not isinstance(node, ast.Starred):
-            yield getattr(node, "id", node)
+        yield ast.Name(node.asname or node.name.partition(".")[0], ast.Store())
+    elif isinstance(node, (ast.Name, ast.Attribute, ast.Subscript)):
+        is_quiet = not any(isinstance(part, ast.Call) for part in ast.walk(node))
+        if isinstance(node.ctx, ast.Store) and is_quiet:
+            yield node
     elif not isinstance(node, _SCOPES):
         for child in ast.iter_child_nodes(node):
             yield from _targets(child)
 
 
-def _parsed(source: str, at: ast.AST) -> Any:
+def _parsed(source: str, at: ast.stmt) -> Any:
     node = ast.parse(source).body[0]
     for part in ast.walk(node):
-        ast.copy_location(part, at)
+        vars(part).update(lineno=at.lineno, end_lineno=at.lineno, col_offset=0, end_col_offset=0)
     return node

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import argparse
 import contextlib
 import copy
 import dataclasses
 import re
-from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, Mapping, MutableMapping
 
 import torch
@@ -20,32 +18,46 @@ if TYPE_CHECKING:
 
 _ON_EITHER = re.compile(r"len|size")  # callers keep these on the CPU, or not
 _USES_GPU = re.compile(r"(use_?|is_|on_|with_)?(cuda|gpu)$")
+_CONFIG = re.compile(r"namespace|conf|cfg|args|opt|param|setting", re.I)
 _DEEPEST = 4
 
 
-def retargeted(name: str, value: Any, spec: DeviceSpec, depth: int = 0) -> Any:
-    """With the target for any device. A config is changed in place, as others may share it."""
-    if isinstance(value, torch.device):
+class Retarget:
+    """Puts the target in the place of any other device."""
+
+    def __init__(self, spec: DeviceSpec) -> None:
+        self._spec = spec
+        self.was_needed = False
+
+    def __call__(self, name: str, value: Any, depth: int = 0) -> Any:
+        """A config is changed in place, as others may share it."""
+        if isinstance(value, (torch.device, str, bool)):
+            new = self._device(name, value)
+            self.was_needed |= str(new).partition(":")[0] != str(value).partition(":")[0]
+            return value if new == value else new
+        table = getattr(value, "__dict__", None) if _is_config(value) else value
+        if isinstance(table, MutableMapping) and depth < _DEEPEST:
+            with contextlib.suppress(Exception):  # a config can be frozen, or fail to resolve
+                for key, item in list(table.items()):
+                    if (new := self(str(key), item, depth + 1)) is not item:
+                        table[key] = new
+        return value
+
+    def _device(self, name: str, value: Any) -> Any:
+        spec = self._spec
+        if isinstance(value, bool):
+            return spec.kind == spec.numbers_mean if _USES_GPU.match(name) else value
+        if str(value).partition(":")[0] not in ("cpu", *spec.accelerators):
+            return value
+        if isinstance(value, str):
+            return spec.name if "dev" in name.lower() else value
         return torch.device(spec.name)
-    if isinstance(value, str):
-        is_device = value.partition(":")[0] in ("cpu", *spec.accelerators)
-        return spec.name if is_device and "dev" in name.lower() else value
-    if isinstance(value, bool) and _USES_GPU.match(name):
-        return spec.kind == spec.numbers_mean
-    if isinstance(value, (argparse.Namespace, SimpleNamespace)) or dataclasses.is_dataclass(value):
-        table: Any = getattr(value, "__dict__", None)
-    elif not isinstance(value, (Mapping, torch.nn.Module)) and re.search(
-        r"(?i)(conf|cfg|args|opt|param|setting)", type(value).__name__
-    ):
-        table = getattr(value, "__dict__", None)
-    else:
-        table = value
-    if isinstance(table, MutableMapping) and depth < _DEEPEST:
-        with contextlib.suppress(Exception):  # a config can be frozen, or fail to resolve
-            for key, item in list(table.items()):
-                if (new := retargeted(str(key), item, spec, depth + 1)) is not item:
-                    table[key] = new
-    return value
+
+
+def _is_config(value: Any) -> bool:
+    if isinstance(value, (Mapping, torch.nn.Module, torch.Tensor)):
+        return False
+    return dataclasses.is_dataclass(value) or bool(_CONFIG.search(type(value).__name__))
 
 
 def excuse(value: Any, state: State | None) -> None:
@@ -69,7 +81,7 @@ class Placer:
         if isinstance(value, torch.nn.Module):
             return value.to(self._spec.name)
         if depth > _DEEPEST or not tensors_within(value):
-            return retargeted(name, value, self._spec)
+            return Retarget(self._spec)(name, value)
         if isinstance(value, (list, tuple)):
             names = getattr(value, "_fields", None)
             items = [
@@ -97,3 +109,26 @@ class Placer:
         else:
             fresh = fresh.to(self._spec.name)
         return fresh.requires_grad_(tensor.requires_grad)
+
+
+class OnTheRealDevice(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+    """As the virtual device does, it takes a script's request for another kind to mean this one."""
+
+    def __init__(self, spec: DeviceSpec) -> None:
+        super().__init__()
+        self._spec = spec
+
+    def __torch_function__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name, kwargs = getattr(func, "__name__", ""), dict(kwargs or {})
+        if name in self._spec.accelerators:  # as in tensor.cuda()
+            return args[0].to(self._spec.name)
+        if name == "to" and len(args) > 1:
+            args = (args[0], self._present(args[1]), *args[2:])
+        if "device" in kwargs:
+            kwargs["device"] = self._present(kwargs["device"])
+        return func(*args, **kwargs)
+
+    def _present(self, device: Any) -> Any:
+        is_named = isinstance(device, (str, torch.device))
+        is_other = is_named and str(device).partition(":")[0] in self._spec.accelerators
+        return self._spec.name if is_other or type(device) is int else device

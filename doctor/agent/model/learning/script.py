@@ -24,9 +24,9 @@ from ..subject import Subject
 from . import flags
 from .batches import smaller_batch
 from .configs import build_from_values
-from .confinement import Clock, Over, Patches, confine
+from .confinement import Clock, Over, Patches, confine, refuse_the_outside
 from .forgiving import Forgiver
-from .placing import Placer, retargeted
+from .placing import OnTheRealDevice, Placer, Retarget
 from .unknown import Unknown, holds_unknown
 from .witness import Call, Made, Witness
 
@@ -41,19 +41,20 @@ def learn(context: Context, wanted: ModelRequest, script: Script) -> list[Subjec
     witness, forgiver = Witness(context, wanted.source, wanted.name, clock), Forgiver(clock.check)
     witness.is_script = os.path.realpath(script.path) == os.path.realpath(wanted.source)
     witness.is_sound = lambda: not forgiver.count
+    refused = refuse_the_outside()
     with _holding_events(context, witness):
         main, parsed = _run(context, script, witness, forgiver, clock)
     events.enter("build")
     models = witness.models()
     for event in witness.events_of([made.module for made in models]):
         events.emit(event)
-    if witness.failure and not models:
+    if witness.failure and not (models or refused):
         events.emit(Learned(script.shown))
         raise witness.failure
     if models:
         for name, value in list(vars(main).items()):
             if "dev" in name.lower():  # a model that the script defines reads its globals
-                vars(main)[name] = retargeted(name, value, context.request.device)
+                vars(main)[name] = Retarget(context.request.device)(name, value)
         subjects = [_subject(context, witness, made) for made in models]
         _tell_of(context, script, witness, models[0])
     else:
@@ -96,6 +97,8 @@ def _run(
     with Patches() as patches:
         confine(patches)
         witness.install(patches)
+        if context.device is None:
+            patches.enter_context(OnTheRealDevice(context.request.device))
         patches.around(SourceFileLoader, "get_code", get_code)
         parsed = flags.supply(patches, script, source, forgiver.made_up)
         code = forgiver.compile(source, script.path) if script.source else compiled(script.path)
@@ -125,7 +128,8 @@ def _enter_as_main(script: Script) -> ModuleType:
 def _subject(context: Context, witness: Witness, made: Made) -> Subject:
     model, spec = made.module, context.request.device
     weights = (*model.parameters(), *model.buffers())
-    by_script = any(weight.device.type == spec.kind for weight in weights)
+    is_there = any(weight.device.type == spec.kind for weight in weights)
+    by_script = is_there and not witness.retarget.was_needed
     if not by_script:
         witness.follow_to_target(model)
     if not any(weight.requires_grad for weight in model.parameters()):
@@ -175,13 +179,12 @@ def _by_analogy(
     known = {**vars(main), **{k: v for each in parsed for k, v in vars(each).items()}}
     passed = sibling.arguments if sibling else {}
     module = witness.module_of_file() or load(wanted.source, is_file=True)
-    spec = context.request.device
     model, used = build_from_values(
         wanted,
         module,
-        {name: retargeted(name, value, spec) for name, value in passed.items()},
+        {name: witness.retarget(name, value) for name, value in passed.items()},
         {name: value for name, value in known.items() if type(value) in (bool, int, float, str)},
-        retargeted("", parsed[-1], spec) if parsed else None,
+        witness.retarget("", parsed[-1]) if parsed else None,
         context.events,
     )
     call = sibling.call if sibling else None

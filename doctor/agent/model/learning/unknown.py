@@ -8,7 +8,7 @@ from typing import Any, Callable, Iterator, Mapping
 SIZE = 32  # divides into any usual number of heads, and is no file descriptor in use
 
 
-class NotKnown(Exception):
+class NotKnown(AttributeError):
     """Code needed more of an Unknown than a size."""
 
 
@@ -23,7 +23,7 @@ class Unknown(int):
             raise NotKnown(f"it uses a value that the script could not make ({Unknown.cause})")
         return Unknown(SIZE)
 
-    __call__ = __getitem__ = __enter__ = __truediv__ = __rtruediv__ = __setitem__ = _derived
+    __call__ = __getitem__ = __enter__ = __setitem__ = _derived
 
     def __getattr__(self, name: str) -> Unknown:
         if name.startswith("_"):  # a library asks whether it speaks some protocol
@@ -40,20 +40,21 @@ class Unknown(int):
         pass
 
     def __bool__(self) -> bool:
-        raise NotKnown(f"it tests a value that the script could not make ({Unknown.cause})")
+        if Unknown.spreads:  # either branch could be the wrong one
+            raise NotKnown("it tests a value that could not be made")
+        return int(self) != 0
 
 
-def _arithmetic(operation: Callable[[int, int], int], reflected: bool) -> Any:
-    def apply(unknown: Unknown, other: Any) -> Unknown:
-        if not isinstance(other, int):
-            return unknown._derived()
-        left, right = int(unknown), int(other)
-        return Unknown(operation(right, left) if reflected else operation(left, right))
+def _arithmetic(operation: Callable[[Any, Any], Any], reflected: bool) -> Any:
+    def apply(unknown: Unknown, other: Any) -> Any:
+        operands = int(unknown), int(other) if isinstance(other, Unknown) else other
+        result = operation(*(operands[::-1] if reflected else operands))
+        return Unknown(result if type(result) is int else SIZE) if Unknown.spreads else result
 
     return apply
 
 
-for _name in ("add", "sub", "mul", "floordiv"):
+for _name in ("add", "sub", "mul", "floordiv", "truediv"):
     setattr(Unknown, f"__{_name}__", _arithmetic(getattr(operator, _name), False))
     setattr(Unknown, f"__r{_name}__", _arithmetic(getattr(operator, _name), True))
 

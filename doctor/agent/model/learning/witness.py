@@ -22,7 +22,7 @@ from ...virtual.autocast import active_dtype
 from ...virtual.tags import tensors_within
 from ..construct import is_config_name
 from .confinement import Clock, Patches
-from .placing import excuse, retargeted
+from .placing import Retarget, excuse
 from .unknown import Unknown, holds_unknown
 
 _LOSS = re.compile(r"(loss|criterion)$", re.I)
@@ -61,6 +61,7 @@ class Witness:
         self.invented: dict[int, dict[str, int]] = {}  # by module, its made-up arguments
         self.failure: Exception | None = None  # of a constructor, on sound arguments
         self.is_script = False
+        self.retarget = Retarget(context.request.device)
         self.is_sound: Callable[[], bool] = lambda: True
         self._module: Any = None
         self._given: dict[int, list[Any]] = {}
@@ -116,7 +117,7 @@ class Witness:
             for name in set(vars(part)) - self._attributes.get(id(part), set(vars(part))):
                 value = vars(part)[name]
                 excuse(value, self._context.device)
-                vars(part)[name] = retargeted(name, value, self._context.request.device)
+                vars(part)[name] = self.retarget(name, value)
 
     def hold(self, event: Event) -> None:
         """Keeps an event that a model may have caused. The script's own faults are for `run`."""
@@ -221,11 +222,10 @@ class Witness:
             bound = inspect.signature(original).bind(module, *args, **kwargs)
         except (TypeError, ValueError):
             return args, kwargs
-        spec = self._context.request.device
         for name, value in list(bound.arguments.items())[1:]:
             default = bound.signature.parameters[name].default
             if not isinstance(value, Unknown):
-                bound.arguments[name] = retargeted(name, value, spec)
+                bound.arguments[name] = self.retarget(name, value)
             elif default is not inspect.Parameter.empty and default is not None:
                 bound.arguments[name] = default
             elif not is_config_name(name):
