@@ -75,7 +75,9 @@ def test_loops_end_and_take_one_turn_over_what_cannot_be_read(run):
 
 
 def test_no_branch_is_chosen_on_an_unknown(run):
-    names, _ = run("data = absent()\nif data.is_regression:\n    loss = 'mse'\nelse:\n    loss = 'ce'")
+    names, _ = run(
+        "data = absent()\nif data.is_regression:\n    loss = 'mse'\nelse:\n    loss = 'ce'"
+    )
     assert isinstance(names["loss"], Unknown)
 
 
@@ -90,14 +92,27 @@ def test_nothing_is_forgiven_once_the_script_is_over(run):
 
 
 def test_a_healthy_script_computes_what_it_did(run):
-    heads = ["for a, b in [(1, 2), (3, n % 5)]:", "if n % 3:", "with nullcontext():", "for _ in 'x':"]
-    leaves = ["n += a", "n = f(n)", "a, *rest = b, n", "n += sum(g(a))", "n += len([x for x in 'ab'])"]
+    heads = [
+        "for a, b in [(1, 2), (3, n % 5)]:",
+        "if n % 3:",
+        "with nullcontext():",
+        "for _ in 'x':",
+    ]
+    leaves = [
+        "n += a",
+        "n = f(n)",
+        "a, *rest = b, n",
+        "n += sum(g(a))",
+        "n += len([x for x in 'ab'])",
+    ]
     start = "from contextlib import nullcontext\nn = a = b = 1\ndef g(k): yield k\n"
     start += "def f(k):\n    global b\n    b += 1\n    return k % 97\n"
     for seed in range(40):
         chance, depth, source = random.Random(seed), 0, start
         for _ in range(14):
-            source += f"{' ' * depth}{chance.choice(heads)}\n {' ' * depth}{chance.choice(leaves)}\n"
+            source += (
+                f"{' ' * depth}{chance.choice(heads)}\n {' ' * depth}{chance.choice(leaves)}\n"
+            )
             depth = chance.randint(0, depth + 1)
         exec(source, plain := {})
         names, count = run(source)

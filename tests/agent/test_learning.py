@@ -201,7 +201,9 @@ def test_a_script_that_trains_something_else_is_stopped_and_the_flags_are_named(
 
 @slow
 def test_a_constructor_that_refuses_the_scripts_arguments_is_reported(project):
-    model = NET.replace("hidden, classes):", "hidden=2, classes=2):").replace("features,", "features=2,", 1)
+    model = NET.replace("hidden, classes):", "hidden=2, classes=2):").replace(
+        "features,", "features=2,", 1
+    )
     trace = project(model=model, train="from model import Net\nNet(-1)")
     assert (trace.failure.stage, trace.learned_from) == ("build", "train.py")
 
@@ -237,9 +239,14 @@ def test_sparse_matrices_and_detections_are_guessed(project, second, body, expec
 def test_the_real_step_and_a_patchs_proof_learn_too(project, tmp_path):
     model = NET.replace("self.first(x)", "self.first(x[0].double().float())")
     write_model(tmp_path, f"{model}    def unused(self): pass\n")
-    write_model(tmp_path, "import model\nmodel.Net(3, 4, 5).cuda()([torch.rand(2, 3).cuda()])", "train.py")
+    write_model(
+        tmp_path, "import model\nmodel.Net(3, 4, 5).cuda()([torch.rand(2, 3).cuda()])", "train.py"
+    )
     report = check("--model", "model.py", "--device", "mps", "--diff", cwd=tmp_path)
     assert [fix["verified"] for found in errors(report) for fix in found["fixes"][:1]] == [True]
-    (tmp_path / "model.py").write_text((tmp_path / "model.py").read_text() + "    def train(self, mode=True):\n        assert mode\n")
+    (tmp_path / "model.py").write_text(
+        (tmp_path / "model.py").read_text()
+        + "    def train(self, mode=True):\n        assert mode\n"
+    )
     trace = trace_of("model.py", "cpu")
     assert "optimizer" in trace.real.phases and not trace.real.failure

@@ -32,7 +32,10 @@ def named(ways):
         ({}, ["alone"]),
         ({"train.py": TRAIN}, ["train.py", "alone"]),
         ({"train.py": TRAIN.replace("(8)", "()")}, ["alone", "train.py"]),
-        ({"demo.py": "import model\nmodel.Net(1)", "fit.py": TRAIN}, ["fit.py", "alone", "demo.py"]),
+        (
+            {"demo.py": "import model\nmodel.Net(1)", "fit.py": TRAIN},
+            ["fit.py", "alone", "demo.py"],
+        ),
         ({"train.py": "import other\nother.go()", "other.py": ""}, ["alone"]),
         ({"train.py": "import hydra\nmain()"}, ["train.py", "alone"]),
         ({"test_net.py": TRAIN, "setup.py": TRAIN, "tests/train.py": TRAIN}, ["alone"]),

@@ -148,7 +148,7 @@ def _ways_to_run(project: Project, path: Path) -> Iterator[Script]:
 
 
 def _folder_for(project: Project, path: Path) -> Path:
-    """The one from which more of the paths in the script, and in what it imports, lead somewhere."""
+    """The one from which more of the paths in the script and its imports lead somewhere."""
     files = {path, *project.imported(path, project.text(path))}
     named = {name for file in files for name in _PATH.findall(project.text(file))}
     own = path.parent

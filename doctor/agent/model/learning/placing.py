@@ -12,6 +12,7 @@ import torch
 
 from ...protocol.rehearsal import DeviceSpec
 from ...virtual.tags import ANYWHERE, tensors_within
+from .unknown import Unknown
 
 if TYPE_CHECKING:
     from ...virtual.state import State
@@ -120,6 +121,8 @@ class OnTheRealDevice(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
 
     def __torch_function__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = getattr(func, "__name__", ""), dict(kwargs or {})
+        if not Unknown.spreads:  # a constructor's request is the model's own fault
+            return func(*args, **kwargs)
         if name in self._spec.accelerators:  # as in tensor.cuda()
             return args[0].to(self._spec.name)
         if name == "to" and len(args) > 1:
