@@ -238,15 +238,35 @@ def test_sparse_matrices_and_detections_are_guessed(project, second, body, expec
 @slow
 def test_the_real_step_and_a_patchs_proof_learn_too(project, tmp_path):
     model = NET.replace("self.first(x)", "self.first(x[0].double().float())")
-    write_model(tmp_path, f"{model}    def unused(self): pass\n")
+    write_model(tmp_path, model)
     write_model(
         tmp_path, "import model\nmodel.Net(3, 4, 5).cuda()([torch.rand(2, 3).cuda()])", "train.py"
     )
     report = check("--model", "model.py", "--device", "mps", "--diff", cwd=tmp_path)
     assert [fix["verified"] for found in errors(report) for fix in found["fixes"][:1]] == [True]
-    (tmp_path / "model.py").write_text(
-        (tmp_path / "model.py").read_text()
-        + "    def train(self, mode=True):\n        assert mode\n"
+    write_model(
+        tmp_path, model.replace("        return", "        assert self.training\n        return")
     )
-    trace = trace_of("model.py", "cpu")
-    assert "optimizer" in trace.real.phases and not trace.real.failure
+    report = check("--model", "model.py", "--device", "cpu", cwd=tmp_path)
+    assert report["rehearsal"]["real_device"] and report["verdict"] == "pass"
+
+
+@slow
+def test_inputs_that_the_script_could_not_make_are_guessed_under_its_names(project):
+    model = """
+    class Net(nn.Module):
+        def __init__(self, config):
+            super().__init__()
+            self.config, self.table = config, nn.Embedding(500, 500)
+        def forward(self, idx, targets=None):
+            assert idx.shape[1] <= self.config.longest
+            if targets is not None:
+                return F.cross_entropy(self.table(idx).flatten(0, 1), targets.view(-1))
+    """
+    train = """
+    import argparse, model
+    x, y = torch.load("absent.pt")
+    model.Net(argparse.Namespace(longest=64))(x, y)
+    """
+    expected = "Net(idx=2x16:int64 targets=2x16:int64) from train.py"
+    assert stepped(project(model=model, train=train)) == expected

@@ -115,7 +115,7 @@ def _sizes_in_failing_line(error: BaseException) -> list[int]:
     for name in re.findall(r"self\.(\w+)", source):
         value = getattr(frame.f_locals.get("self"), name, None)
         values += value if isinstance(value, (tuple, list)) else [value]  # type: ignore[list-item]
-    return [value for value in dict.fromkeys(values) if type(value) is int]
+    return list(dict.fromkeys(value for value in values if type(value) is int))
 
 
 def _with(shape: tuple[int, ...], group: tuple[int, ...], size: int) -> tuple[int, ...]:
