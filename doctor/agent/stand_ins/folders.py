@@ -20,6 +20,7 @@ _STATED = re.compile(
 _TOP_FIVE = re.compile(r"(?i)top_?5|top_?k[ =(]+(?:[\w.]+, *)?(?:k *= *)?5\b")
 _HELD_OUT = re.compile(r"(?:^|[^a-z])(?:val|test|eval)[^/\\]*[/\\]*$")
 _IMAGE = re.compile(r"(?i)\.(?:jpe?g|png|p[pg]m|bmp|tiff?|webp|tar)$")
+_SPLITS = ("train", "val", "valid", "validation", "test")
 _SIDE = 256
 _MOST_CLASSES = 25_000
 
@@ -61,7 +62,7 @@ def guess(folder: Any, transform: Any = None) -> Contents:
         if re.search(pattern, path.lower()) and not 0 < stated < classes:
             count, lengths, sizes = classes, its_lengths, list(its_sizes)
             break
-    names = _beside(path) or numbered(count or max(2, stated or _in_source()))
+    names = _on_disk(path) or numbered(count or max(2, stated or stated_in(_own_source())))
     length = max(lengths[held_out], 2 * len(names))
     return Contents(f"the images in {path} (as {len(names)} classes)", names, length, sizes)
 
@@ -73,12 +74,14 @@ def _crops(transform: Any) -> Iterator[int]:
             yield max(getattr(step, "size", [0]))
 
 
-def _beside(path: str) -> list[str]:
-    """The classes of the training split, where only another split is absent."""
-    train = os.path.join(os.path.dirname(os.path.normpath(os.path.expanduser(path))), "train")
-    if is_absent(train):
-        return []
-    return sorted(entry.name for entry in os.scandir(train) if entry.is_dir())
+def _on_disk(path: str) -> list[str]:
+    """Class folders, even empty ones: its own, or those of a split beside it."""
+    own = os.path.normpath(os.path.expanduser(path))
+    for folder in (own, *(os.path.join(os.path.dirname(own), split) for split in _SPLITS)):
+        names = sorted(name for name in next(os.walk(folder), ("", []))[1] if name[0] != ".")
+        if len(names) > 1 and not set(names) & set(_SPLITS):
+            return names
+    return []
 
 
 def _in_variables() -> Iterator[int]:
@@ -102,14 +105,17 @@ def _fields(value: Any) -> dict[Any, Any]:
     return {}
 
 
-def _in_source() -> int:
-    """Such as `num_classes=7` and `model.fc = nn.Linear(512, 7)`, in the user's modules."""
+def _own_source() -> str:
     import linecache
 
     files = {_fields(module).get("__file__") for module in list(sys.modules.values())}
     files |= {frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe())}
     own = (file for file in files if isinstance(file, str) and owner_of(file) == "user")
-    text = "".join(line for file in own for line in linecache.getlines(file))
+    return "".join(line for file in own for line in linecache.getlines(file))
+
+
+def stated_in(text: str) -> int:
+    """The classes that source gives, as in `num_classes=7` or `model.fc = nn.Linear(512, 7)`."""
     stated = (int(a or b) for a, b in _STATED.findall(text))
     fewest = 5 if _TOP_FIVE.search(text) else 2
     return min((count for count in stated if 0 < count <= _MOST_CLASSES), default=fewest)

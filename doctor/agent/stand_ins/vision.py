@@ -18,6 +18,14 @@ from .sample import PHOTOS, Sample, boxes, labels, numbered
 
 _ROWS = 200  # in the sample of a set that is held as one array
 _CIFAR10 = "airplane automobile bird cat deer dog frog horse ship truck"
+_CIFAR100 = """apple aquarium_fish baby bear beaver bed bee beetle bicycle bottle bowl boy bridge
+bus butterfly camel can castle caterpillar cattle chair chimpanzee clock cloud cockroach couch crab
+crocodile cup dinosaur dolphin elephant flatfish forest fox girl hamster house kangaroo keyboard
+lamp lawn_mower leopard lion lizard lobster man maple_tree motorcycle mountain mouse mushroom
+oak_tree orange orchid otter palm_tree pear pickup_truck pine_tree plain plate poppy porcupine
+possum rabbit raccoon ray road rocket rose sea seal shark shrew skunk skyscraper snail snake spider
+squirrel streetcar sunflower sweet_pepper table tank telephone television tiger tractor train trout
+tulip turtle wardrobe whale willow_tree wolf woman worm"""
 _STL10 = "airplane bird car cat deer dog horse monkey ship truck"
 _EUROSAT = """AnnualCrop Forest HerbaceousVegetation Highway Industrial Pasture PermanentCrop
 Residential River SeaLake"""
@@ -37,11 +45,13 @@ _EMNIST = {
     "mnist": (60_000, 10_000),
 }
 _QMNIST = {"train": 60_000, "test": 60_000, "test10k": 10_000, "test50k": 50_000, "nist": 402_953}
-_VOC_LENGTHS = {
-    ("Main", "2007"): dict(train=2_501, val=2_510, trainval=5_011, test=4_952),
-    ("Main", "2012"): dict(train=5_717, val=5_823, trainval=11_540),
-    ("Segmentation", "2007"): dict(train=209, val=213, trainval=422, test=210),
-    ("Segmentation", "2012"): dict(train=1_464, val=1_449, trainval=2_913),
+_VOC_LENGTHS = {  # for each year from 2007
+    ("Main", "train"): (2_501, 2_111, 3_473, 4_998, 5_717, 5_717),
+    ("Main", "val"): (2_510, 2_221, 3_581, 5_105, 5_823, 5_823),
+    ("Main", "test"): (4_952,),
+    ("Segmentation", "train"): (209, 511, 749, 964, 1_112, 1_464),
+    ("Segmentation", "val"): (213, 512, 750, 964, 1_111, 1_449),
+    ("Segmentation", "test"): (210,),
 }
 
 
@@ -87,7 +97,7 @@ def _cifar(sample: Sample, asked: Asked) -> int:
     import numpy
 
     data = asked.self
-    names = numbered(100) if data.meta["key"] == "fine_label_names" else _CIFAR10.split()
+    names = (_CIFAR100 if data.meta["key"] == "fine_label_names" else _CIFAR10).split()
     targets = labels(len(names), _ROWS)
     pixels = numpy.frombuffer(sample.noise(len(targets) * 3072), numpy.uint8).reshape(-1, 3072)
     batch = pickle.dumps({"data": pixels, "labels": targets})
@@ -236,9 +246,15 @@ def _celeba(sample: Sample, asked: Asked) -> int:
 
 
 def _voc(sample: Sample, asked: Asked) -> int:
+    from torchvision.datasets.voc import DATASET_YEAR_DICT
+
     data, names = asked.self, _VOC.split()
-    length = _VOC_LENGTHS[data._SPLITS_DIR, asked.year][asked.image_set]
-    top, stems = f"VOCdevkit/VOC{asked.year}", [f"{index:06}" for index in range(len(names))]
+    parts = ["train", "val"] if asked.image_set == "trainval" else [asked.image_set]
+    length = sum(_VOC_LENGTHS[data._SPLITS_DIR, part][int(asked.year) - 2007] for part in parts)
+    top, stems = (
+        DATASET_YEAR_DICT[asked.year]["base_dir"],
+        [f"{index:06}" for index in range(len(names))],
+    )
     sample.lines(f"{top}/ImageSets/{data._SPLITS_DIR}/{asked.image_set}.txt", stems)
     for index, stem in enumerate(stems):
         size = PHOTOS[index % len(PHOTOS)]

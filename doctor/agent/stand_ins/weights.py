@@ -18,6 +18,7 @@ from ..hooks import around
 
 _SPREAD = 0.02  # of a weight that its model never initialised
 _LARGEST = 1e4  # above this, a value is taken for uninitialised memory
+_DAMPING = 16  # of a variance
 _SHIFT = 0.1  # of a norm's output, so that no deep network's features fade to zero
 
 
@@ -29,19 +30,24 @@ class Unknown(OrderedDict):  # type: ignore[type-arg]
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
         Unknown.given = True
+        self.removed: set[Any] = set()  # a program may assert that just these are missing
 
     def __missing__(self, key: Any) -> Unknown:
-        return Unknown()
+        return self.setdefault(key, Unknown())  # type: ignore[no-any-return]
 
     def __delitem__(self, key: Any) -> None:
-        if key in self:
-            super().__delitem__(key)
+        self.pop(key)
 
     def get(self, key: Any, *default: Any) -> Any:
         return super().get(key, *(default or [Unknown()]))
 
     def pop(self, key: Any, *default: Any) -> Any:
-        return super().pop(key, *(default or [Unknown()]))
+        self.removed.add(key)
+        if key not in self:
+            return default[0] if default else Unknown()
+        value = self[key]
+        super().__delitem__(key)
+        return value
 
 
 def checkpoint_at(url: str) -> Any:
@@ -84,8 +90,23 @@ def accept_unknown(context: Context) -> None:
         is_dict = Unknown.given and isinstance(state_dict, dict)
         if not (is_dict and all(isinstance(value, Unknown) for value in state_dict.values())):
             return original(model, state_dict, *args, **options)
+        _materialise(model)
         settle(model, context)
-        return sys.modules[torch.nn.Module.__module__]._IncompatibleKeys([], [])
+        missing = [key for key in model.state_dict() if key in getattr(state_dict, "removed", ())]
+        return sys.modules[torch.nn.Module.__module__]._IncompatibleKeys(missing, [])
+
+
+def _materialise(model: Any) -> None:
+    """For a model that was built on the meta device. NaN marks a weight as yet to be drawn."""
+    for module in model.modules():
+        for group, value in ((module._parameters, float("nan")), (module._buffers, 1)):
+            for name, old in group.items():
+                if old is not None and old.is_meta:
+                    new = torch.full_like(
+                        old, value if old.is_floating_point() else 0, device="cpu"
+                    )
+                    is_weight = group is module._parameters
+                    group[name] = torch.nn.Parameter(new, old.requires_grad) if is_weight else new
 
 
 def settle(model: Any, context: Context) -> None:
@@ -94,10 +115,6 @@ def settle(model: Any, context: Context) -> None:
     Fresh running statistics normalise nothing, so a deep network overflows float16, and a detector
     with a frozen backbone reaches a NaN loss.
     """
-    if any(weight.is_meta for weight in model.parameters()):
-        model.to_empty(device="cpu")
-        for tensor in (*model.parameters(), *model.buffers()):
-            tensor.detach().fill_(float("nan") if tensor.is_floating_point() else 0)
     if context.request.shapes_only:
         return
     with _unseen():
@@ -107,18 +124,27 @@ def settle(model: Any, context: Context) -> None:
             tensor.copy_(torch.randn(tensor.shape, generator=generator, device="cpu") * spread)
 
         for weight in filter(_is_plain, model.parameters()):
-            if not -_LARGEST < float(weight.min()) <= float(weight.max()) < _LARGEST:
+            low, high = float(weight.min()), float(weight.max())
+            if not -_LARGEST < low <= high < _LARGEST or (weight.dim() > 1 and low == high == 0):
                 draw(weight, _SPREAD)
-        feeding = None
+        quiet, feeding = _quiet_norms(model), None
         for module in model.modules():
             weight, variance = vars(module)["_parameters"].get("weight"), _variance(module)
             if _is_plain(weight) and weight.dim() > 1:
                 feeding = weight
             elif variance is not None and feeding is not None and len(feeding) == len(variance):
-                variance.copy_(feeding.float().flatten(1).square().sum(1).clamp(min=1e-3))
+                gain = feeding.float().flatten(1).square().sum(1).clamp(min=1e-3)
                 draw(module.running_mean, _SHIFT)
-                module.running_mean.mul_(variance.sqrt())
+                module.running_mean.mul_(gain.sqrt())
+                variance.copy_(gain * (_DAMPING if id(module) in quiet else 1))
                 feeding = None
+
+
+def _quiet_norms(model: Any) -> set[int]:
+    """The first, and the last of each block, whose output a residual sum would pile up."""
+    blocks = [[m for m in each.children() if _variance(m) is not None] for each in model.modules()]
+    first = [m for m in model.modules() if _variance(m) is not None][:1]
+    return set(map(id, first + [norms[-1] for norms in blocks if len(norms) > 1]))
 
 
 def _variance(module: Any) -> Any:
@@ -127,7 +153,9 @@ def _variance(module: Any) -> Any:
 
 
 def _is_plain(tensor: Any) -> bool:
-    is_dense = type(tensor) in (torch.Tensor, torch.nn.Parameter) and not tensor.is_sparse
+    is_dense = type(tensor) in (torch.Tensor, torch.nn.Parameter) and not (
+        tensor.is_sparse or tensor.is_meta
+    )
     return bool(
         is_dense and tensor.is_floating_point() and tensor.element_size() > 1 and tensor.numel()
     )
