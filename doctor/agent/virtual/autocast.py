@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
+import contextlib
+from typing import Any, ContextManager, Iterator
 
 import torch
 
@@ -12,6 +13,8 @@ from .state import State, TorchCall
 from .tags import CPU, tensors_in
 
 _CAST = (torch.float32, torch.float16, torch.bfloat16)
+_CPU_KEY = torch._C.DispatchKey.AutocastCPU
+_NOTHING = contextlib.nullcontext()
 
 
 def active_dtype(kind: str) -> Any:
@@ -23,6 +26,22 @@ def active_dtype(kind: str) -> Any:
         return torch.get_autocast_cpu_dtype() if torch.is_autocast_cpu_enabled() else None
     # The only other that there is. The shim lets it be enabled only for the target's own kind.
     return torch.get_autocast_gpu_dtype() if torch.is_autocast_enabled() else None
+
+
+def out_of_the_cpus_autocast(call: TorchCall) -> ContextManager[Any]:
+    """The CPU's autocast would reach tensors that are meant to be elsewhere."""
+    if call.device == CPU or torch._C._dispatch_tls_is_dispatch_key_excluded(_CPU_KEY):
+        return _NOTHING
+    return _excluding_the_cpus()
+
+
+@contextlib.contextmanager
+def _excluding_the_cpus() -> Iterator[None]:
+    torch._C._dispatch_tls_set_dispatch_key_excluded(_CPU_KEY, True)
+    try:
+        yield
+    finally:
+        torch._C._dispatch_tls_set_dispatch_key_excluded(_CPU_KEY, False)
 
 
 def cast_arguments(

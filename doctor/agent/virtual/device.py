@@ -13,6 +13,8 @@ from .parallel import distributed, gathered, wrappers
 from .shims import (
     callbacks,
     compilers,
+    exporters,
+    gradients,
     holders,
     legacy,
     precision,
@@ -24,7 +26,19 @@ from .shims import (
 from .state import State
 
 _PARTS = (
-    *(fused, randomness, devices, holders, storage, precision, legacy, compilers, sharing),
+    *(
+        fused,
+        randomness,
+        devices,
+        holders,
+        storage,
+        precision,
+        legacy,
+        compilers,
+        exporters,
+        gradients,
+        sharing,
+    ),
     *(gathered, distributed, wrappers, weights),
 )
 

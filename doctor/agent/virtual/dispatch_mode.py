@@ -25,13 +25,27 @@ _PER_TENSOR = ("_foreach_", "_fused_", "_amp_foreach")
 
 
 class _Mode(TorchDispatchMode):  # type: ignore[misc]
+    supports_higher_order_operators = True
+
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         return False  # or the first op imports torch._dynamo, which takes seconds
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         with torch._C.DisableTorchFunction():
+            if not hasattr(op, "_schema"):
+                return self.run_higher_order(op, args, kwargs or {})
             return self.run(op, facts_of(op), args, kwargs or {})
+
+    def run_higher_order(self, op: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        """Such as flex_attention. Its functions run unseen, and its results lie with its inputs."""
+        tags = self._state.tags
+        places = (place for place in map(tags.device_of, tensors_in(args)) if place != CPU)
+        device, result = next(places, CPU), op(*args, **kwargs)
+        for tensor in tensors_in(result):
+            if tags.get(tensor) is None:
+                tags.add(tensor, Tag(device, sites.here()))
+        return result
 
 
 class DispatchMode(_Mode):
@@ -129,6 +143,8 @@ class DispatchMode(_Mode):
             own = operands[index : index + 1] if _is_per_tensor(facts) else operands
             _inherit(tag, tensor, own, call)
             state.tags.add(tensor, tag)
+            if type(tensor) is not torch.Tensor:
+                state.tags.add_wrapped(tensor, tag)
             if tag.block:
                 tag.block.site = call.site
                 state.roles.note_result(tag.block, tensor, sources, in_backward)

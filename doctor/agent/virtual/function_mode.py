@@ -15,7 +15,7 @@ from torch.overrides import TorchFunctionMode
 from .. import sites
 from ..protocol.base import NOWHERE
 from . import mixing
-from .autocast import active_dtype, cast_arguments
+from .autocast import active_dtype, cast_arguments, out_of_the_cpus_autocast
 from .bodies import body_of
 from .calls import (
     begin_call,
@@ -49,7 +49,6 @@ _FACTORIES = frozenset(
 _FROM_DATA = frozenset({"tensor", "as_tensor", "asarray"})
 _STARTS_BACKWARD = frozenset({"backward", "grad"})
 _READS_A_NUMBER = frozenset({"item", "__float__"})
-_PLAIN = (torch.Tensor, torch.nn.Parameter)
 
 
 class FunctionMode(TorchFunctionMode):  # type: ignore[misc]
@@ -66,6 +65,8 @@ class FunctionMode(TorchFunctionMode):  # type: ignore[misc]
             return answer(self._state, args[0], value) if answer else value
         if name in _PASSIVE:
             return func(*args, **kwargs)
+        if kinds and _subclass_comes_first(kinds):
+            return NotImplemented  # it runs with this mode on, and calls the function again
         if name in METHODS and not isinstance(func, torch._ops.OpOverloadPacket):
             return METHODS[name](self._state, func, *args, **kwargs)
         note_users_call(self._state, name)
@@ -77,11 +78,10 @@ class FunctionMode(TorchFunctionMode):  # type: ignore[misc]
         if isinstance(func, types.FunctionType) and (body := body_of(func)):
             if name in _STARTS_BACKWARD:
                 return self._backward(name, body, args, kwargs)
-            if all(kind in _PLAIN for kind in kinds):  # a subclass must see the call itself
-                if not active_dtype(self._state.kind):
-                    note_dtype(self._state, name, args, kwargs)
-                with self:
-                    return body(*args, **kwargs)
+            if not active_dtype(self._state.kind):
+                note_dtype(self._state, name, args, kwargs)
+            with self:
+                return body(*args, **kwargs)
         return self._native(name, func, args, kwargs)
 
     @contextlib.contextmanager
@@ -119,7 +119,7 @@ class FunctionMode(TorchFunctionMode):  # type: ignore[misc]
         if name in _FROM_DATA and call.forced:
             call.device = CPU  # the result can share its data's memory, so it is copied below
         check_host_arguments(state, call, args, kwargs)
-        with running(state, call):
+        with running(state, call), out_of_the_cpus_autocast(call):
             args, kwargs = cast_arguments(state, call, args, kwargs)
             if state.kind != CPU or not active_dtype(CPU):  # the CPU casts further down
                 note_dtype(state, name, args, kwargs)
@@ -157,6 +157,12 @@ class FunctionMode(TorchFunctionMode):  # type: ignore[misc]
         if found != call.device.split(":")[0]:
             stray = Tag(found, getattr(generator, "made_at", NOWHERE))
             self._state.recorder.mismatch(call, call.device, stray, generator=True)
+
+
+def _subclass_comes_first(kinds: Any) -> bool:
+    disabled = torch._C._disabled_torch_function_impl
+    handles = any(k is not torch.Tensor and k.__torch_function__ is not disabled for k in kinds)
+    return handles and bool(torch._C._is_torch_function_enabled())
 
 
 def _arrived(state: State, made: Any, device: str, is_leaf: Any) -> Any:

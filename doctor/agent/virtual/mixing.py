@@ -18,6 +18,7 @@ FOLLOW_FIRST = frozenset({"copy_", "copy", "fill_", "fill", "resize_as_", "is_sa
 _CPU_INDICES = frozenset(
     {"index", "index_put", "index_put_", "_index_put_impl_", "_unsafe_index", "_unsafe_index_put"}
 )
+_TAKE_NO_SCALARS = frozenset({"stack", "_stack"})  # they unsqueeze each, and then concatenate
 _READ_AS_NUMBER = frozenset({"value", "values", "start", "end"})
 
 
@@ -43,6 +44,6 @@ def by_place(operands: list[tuple[str, Any, Tag]]) -> list[list[tuple[str, Any, 
 def _goes_anywhere(op: str, name: str, tensor: Any, tag: Tag, written: frozenset[str]) -> bool:
     if name == "indices" and op in _CPU_INDICES:
         return tag.device == CPU
-    if tensor.dim() > 0 or name in written:
+    if tensor.dim() > 0 or name in written or op in _TAKE_NO_SCALARS:
         return False
     return tag.device == CPU or name in _READ_AS_NUMBER

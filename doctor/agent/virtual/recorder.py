@@ -138,6 +138,8 @@ def _describe(value: Any) -> Any:
     if isinstance(value, torch.Tensor):
         if value.is_nested or torch.nn.parameter.is_lazy(value):
             return None
+        if not all(type(size) is int for size in value.shape):
+            return None  # symbolic, under a tracer
         dense = value.layout is torch.strided
         contiguous = dense and value.is_contiguous()
         last = dense and value.is_contiguous(memory_format=torch.channels_last)

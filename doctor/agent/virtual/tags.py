@@ -71,6 +71,14 @@ class Tags:
         if storage is not None:
             self.add_storage(storage, tag)
 
+    def add_wrapped(self, wrapper: Any, tag: Tag) -> None:
+        """A wrapper subclass makes its inner tensors unseen. Its own size is what counts."""
+        for inner in wrapped_by(wrapper).values():
+            if self.get(inner) is None:
+                self.add(inner, own := Tag(tag.device, tag.born))
+                if own.block:
+                    own.block.counted = False
+
     def add_storage(self, storage: Any, tag: Tag) -> None:
         key = storage._cdata
         self._forget(key)
@@ -127,11 +135,20 @@ def storage_of(tensor: Any) -> Any:
         try:
             if tensor.layout is torch.strided:
                 return tensor.untyped_storage()
+            if tensor.is_nested:  # jagged: a wrapper around its values
+                return tensor._values.untyped_storage()
             with no_dispatch(), torch.no_grad():
                 values = tensor._values() if tensor.is_sparse else tensor.values()
             return values.untyped_storage()
         except (RuntimeError, NotImplementedError):
             return None
+
+
+def wrapped_by(tensor: Any) -> dict[str, Any]:
+    """By attribute, the tensors inside a subclass that has a __torch_dispatch__."""
+    if type(tensor).__torch_dispatch__ is torch.Tensor.__torch_dispatch__:
+        return {}
+    return {name: part for name, part in vars(tensor).items() if isinstance(part, torch.Tensor)}
 
 
 def tensors_in(*values: Any) -> list[Any]:

@@ -51,12 +51,12 @@ def _grad(state: State, tensor: Any, grad: Any) -> Any:
 
 
 @_registers(METHODS, "get_device")
-def _get_device(state: State, func: Any, tensor: Any) -> int:
-    return int(state.tags.device_of(tensor).partition(":")[2] or -1)
+def _get_device(state: State, func: Any, input: Any) -> int:
+    return int(state.tags.device_of(input).partition(":")[2] or -1)
 
 
 @_registers(METHODS, "to")
-def _to(state: State, func: Any, tensor: Any, *args: Any, **kwargs: Any) -> Any:
+def _to(state: State, func: Any, tensor: Any, /, *args: Any, **kwargs: Any) -> Any:
     options, flags = dict(kwargs), []
     wanted = options.pop("device", None)
     for arg in (*args, options.pop("tensor", None), options.pop("other", None)):
@@ -165,6 +165,8 @@ def _is_pinned(state: State, func: Any, tensor: Any, device: Any = None) -> bool
 @_registers(METHODS, "_parse_to")
 def _parse_to(state: State, func: Any, *args: Any, **kwargs: Any) -> Any:
     """Module.to reads its arguments with this."""
+    if "tensor" in kwargs:
+        args = (kwargs.pop("tensor"), *args)
     if args and isinstance(args[0], torch.Tensor):
         args = (_device(state, args[0], args[0].device), args[0].dtype, *args[1:])
     elif args and type(args[0]) is int:

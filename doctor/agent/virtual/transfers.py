@@ -11,7 +11,7 @@ from .calls import begin_call, check_dtypes, running
 from .graph import mark_nodes
 from .memory.upcasts import note_cast
 from .state import State, TorchCall
-from .tags import CPU
+from .tags import ANYWHERE, CPU, Tag, wrapped_by
 
 
 def move(state: State, tensor: Any, device: str, **options: Any) -> Any:
@@ -27,6 +27,8 @@ def move(state: State, tensor: Any, device: str, **options: Any) -> Any:
             note_cast(state, call, moved)
         if moved is tensor:
             return tensor
+        if source != device:
+            _move_wrapped(state, moved, device)
         if options.get("non_blocking") and source == CPU != device:
             state.recorder.op("to", call, {"non_blocking": True}, None, is_call=True)
         moved = check_dtypes(state, call, moved)
@@ -35,6 +37,19 @@ def move(state: State, tensor: Any, device: str, **options: Any) -> Any:
             if source != device:
                 moved.grad_fn.register_hook(lambda grads, _: _send_back(state, grads, source))
     return moved
+
+
+def _move_wrapped(state: State, wrapper: Any, device: str) -> None:
+    """A wrapper subclass was asked to move to the CPU, and so kept the tensors that it had."""
+    for name, inner in wrapped_by(wrapper).items():
+        if state.tags.device_of(inner) == device:
+            continue
+        if wrapper.is_nested:  # whose offsets are known by their identity
+            state.tags.add(inner, shared := Tag(device, NOWHERE))
+            shared.undecided = ANYWHERE
+        else:
+            setattr(wrapper, name, move(state, inner, device))
+            state.roles.leave_out(getattr(wrapper, name))
 
 
 def _send_back(state: State, grads: tuple[Any, ...], device: str) -> tuple[Any, ...]:

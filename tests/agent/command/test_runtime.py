@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from tests.support.commands import command_trace, write_program
-from tests.support.rehearsal import PYTHON, environment, judged, located, marked
+from tests.support.rehearsal import PYTHON, environment, judged, located, marked, needs_torch
 
 
 def healthy(folder, source, device):
@@ -205,4 +205,76 @@ def test_default_devices_and_legacy_types(tmp_path):
     path = write_program(tmp_path, source)
     trace = command_trace(path, "a100")
     assert trace.failure is None
+    assert located(judged(trace, "a100")) == marked(path)
+
+
+@needs_torch("2.6")
+def test_subclasses_wrappers_and_tracers(tmp_path):
+    source = """
+    import io
+    from torch.nn.attention.flex_attention import flex_attention
+    x = torch.ones(2, 2, device=device)
+    class Boxes(torch.Tensor):
+        pass
+    boxes = Boxes([1, 2]).to(device)
+    assert type(boxes) is type(boxes.cpu()) is type(boxes + x) is Boxes and boxes.is_cuda
+    class Packed(torch.Tensor):
+        __torch_function__ = torch._C._disabled_torch_function_impl
+        def __new__(cls, codes):
+            packed = cls._make_wrapper_subclass(cls, codes.shape, device=codes.device)
+            packed.codes = codes
+            return packed
+        @classmethod
+        def __torch_dispatch__(cls, op, types, args=(), kwargs=None):
+            return cls(op(args[0].codes, *args[1:], **kwargs))
+    packed = Packed(torch.ones(2)).to(device)
+    assert packed.is_cuda and packed.codes.is_cuda and packed.neg().codes.is_cuda
+    rows = torch.nested.nested_tensor([torch.ones(n, 2) for n in (1, 2)], layout=torch.jagged).cuda()
+    assert rows.is_cuda and rows.offsets().is_cuda and (rows * 2).values().is_cuda
+
+    class Net(nn.Linear):
+        def forward(self, x):
+            return super().forward(x) + torch.ones(2, device=x.device)
+    net = Net(2, 2).to(device)
+    compiled = torch.compile(model=net)
+    assert compiled._orig_mod is net and "_orig_mod.bias" in compiled.state_dict()
+    saved = io.BytesIO()
+    torch.jit.save(torch.jit.trace(func=net, example_inputs=x), saved)
+    for twin in (compiled, torch.jit.load(io.BytesIO(saved.getvalue())), torch.export.export(net, (x,)).module()):
+        torch.testing.assert_close(twin(x), net(x))
+    assert torch.cond(x.sum() > 0, torch.neg, torch.abs, (x,)).tolist() == [[-1, -1]] * 2
+
+    q = torch.randn(1, 1, 16, 16, device=device)
+    assert flex_attention(q, q, q).is_cuda
+    assert not torch.equal(*(F.scaled_dot_product_attention(q, q, q, dropout_p=0.5) for _ in "ab"))
+    with torch.autocast("cpu", dtype=torch.bfloat16):
+        assert (nn.Linear(2, 2)(x.cpu()).dtype, net(x).dtype) == (torch.bfloat16, torch.float32)
+    train()
+    """
+    healthy(tmp_path, source, "a100")
+
+
+def test_what_only_a_gpu_refuses(tmp_path):
+    source = """
+    x = torch.ones(2, device=device, requires_grad=True)
+    torch.stack([x.sum(), x.sum() + torch.tensor(0.0)])
+    torch.stack([x.sum(), torch.tensor(0.0)])  # -> device-mismatch
+    torch.ones(2).record_stream(torch.cuda.current_stream())  # -> device-mismatch
+    class Through(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, forgets):
+            ctx.forgets = forgets
+            return x.clone()
+        @staticmethod
+        def backward(ctx, grad):
+            if ctx.forgets:
+                return grad.cpu() * 2, None  # -> device-mismatch
+            return (grad.cpu() * 2).to(grad.device), None
+    for forgets in (False, True):
+        Through.apply(x, forgets).sum().backward()
+    Through.apply(x.sum(), True).backward()
+    """
+    path = write_program(tmp_path, source)
+    trace = command_trace(path, "a100")
+    assert (trace.failure, len(trace.mismatches)) == (None, 3)
     assert located(judged(trace, "a100")) == marked(path)

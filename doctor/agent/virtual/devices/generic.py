@@ -29,10 +29,10 @@ def install(
         return
     module, counters = importlib.import_module(f"torch.{kind}"), state.counters
 
-    def exchange_device(index: int) -> int:
-        if index < 0:
+    def exchange_device(device: int) -> int:
+        if device < 0:
             return -1
-        outer, state.thread.gpu = state.current_index, driver.index(index)
+        outer, state.thread.gpu = state.current_index, driver.index(device)
         return outer if present else -1
 
     shared = {
@@ -115,7 +115,7 @@ def install_accelerator(state: State) -> None:
     """torch.accelerator, torch.Stream and torch.Event, which stand for whichever kind there is."""
     present, driver, counters = state.kind != CPU, Driver(state, state.kind), state.counters
     streams.Stream.driver = streams.Event.driver = driver
-    replace(torch.Tensor, record_stream=answer(None))  # its parser would refuse our streams
+    replace(torch.Tensor, record_stream=functools.partial(streams.record_stream, state))
     replace(torch._C, _get_accelerator=answer(real_device(state.kind)))
     for name in ("Stream", "Event") if present else ():
         if hasattr(torch, name):

@@ -9,8 +9,10 @@ import threading
 import time
 from typing import Any, ClassVar
 
+from ... import sites
 from ..shims import answer
-from ..state import real_device
+from ..state import State, TorchCall, real_device
+from ..tags import CPU
 from .driver import Driver
 
 _IDS = itertools.count(1)
@@ -72,8 +74,8 @@ class Stream:
     capturing: ClassVar[Any] = None  # the graph that is being recorded
 
     def __init__(self, device: Any = None, priority: int = 0, **kwargs: Any) -> None:
-        if device is not None and not isinstance(device, int) and real_device(device).type == "cpu":
-            self._place(real_device("cpu"), 0)
+        if device is not None and not isinstance(device, int) and real_device(device).type == CPU:
+            self._place(real_device(CPU), 0)
             return
         index = self.driver.index(kwargs.get("device_index", device), _name_of(self))
         self._place(real_device(self.driver.kind, index), kwargs.get("stream_id", next(_IDS)))
@@ -156,6 +158,14 @@ def set_stream(stream: Stream | None) -> None:
         _CURRENT.by_device[stream.device] = stream
         if stream.device.type == stream.driver.state.kind:
             stream.driver.state.thread.gpu = stream.device_index
+
+
+def record_stream(state: State, tensor: Any, s: Stream) -> None:
+    """In place of the method, whose parser would refuse these streams. The CPU lacks its kernel."""
+    tag = state.tags.get(tensor)
+    if tag and tag.device == CPU and s.driver.present:
+        call = TorchCall("record_stream", sites.here(), None)
+        state.recorder.mismatch(call, str(s.device), tag)
 
 
 def _on(driver: Driver, device: Any) -> Stream:

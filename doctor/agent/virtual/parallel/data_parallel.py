@@ -48,7 +48,7 @@ def _install_copies() -> None:
     def broadcast(devices: Any, *tensors: Any) -> tuple[Any, ...]:
         return tuple(tensor.to(_gpu(device), copy=True) for device in devices for tensor in tensors)
 
-    def broadcast_detached(tensors: Any, devices: Any, *_: Any) -> list[list[Any]]:
+    def broadcast_detached(tensors: Any, devices: Any, buffer_size: int = 0) -> list[list[Any]]:
         return [[tensor.detach().to(_gpu(device)) for tensor in tensors] for device in devices]
 
     def scatter(devices: Any, sizes: Any, dim: int, tensor: Any) -> tuple[Any, ...]:

@@ -26,14 +26,14 @@ def install(state: State) -> None:
             flattened_by_hand.add(rnn)
 
     @around(base, "__setstate__")
-    def noted_restore(restore: Any, rnn: Any, saved: Any) -> None:
-        restore(rnn, saved)
+    def noted_restore(restore: Any, rnn: Any, d: Any) -> None:
+        restore(rnn, d)
         scattered.add(rnn)  # a deep copy's weights are cloned one by one
 
     @around(base, "check_input")
-    def checked(check: Any, rnn: Any, *args: Any) -> Any:
+    def checked(check: Any, rnn: Any, *args: Any, **kwargs: Any) -> Any:
         kind = type(rnn).__name__
         replica = getattr(rnn, "_is_replica", False) and rnn not in flattened_by_hand
         if (replica or rnn in scattered) and rnn._flat_weights[0].is_cuda:
             state.recorder.incident(RnnScattered(sites.here(), layer=kind, replica=replica))
-        return check(rnn, *args)
+        return check(rnn, *args, **kwargs)

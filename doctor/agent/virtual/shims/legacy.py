@@ -33,8 +33,8 @@ def install(state: State) -> None:
         state.resolve(kind)
         state.default_device = None if CPU in (kind, state.kind) else state.kind
         torch.set_default_dtype(dtype)
-        if state.default_device and "__new__" not in vars(torch.Tensor):
-            _follow_the_default(state)
+
+    _install_constructor(state)
 
 
 def _tensor_type(state: State, module: str, name: str, kind: str, on_cpu: Any) -> type:
@@ -58,17 +58,18 @@ def _tensor_type(state: State, module: str, name: str, kind: str, on_cpu: Any) -
     return TensorType(name, (), {"__module__": module, "is_cuda": kind != CPU, **facts})
 
 
-def _follow_the_default(state: State) -> None:
+def _install_constructor(state: State) -> None:
     """torch.Tensor(...) is of the default type, unless it is given a tensor."""
     construct = torch.Tensor.__new__
 
     @functools.wraps(construct)  # torch._dynamo checks its signature
     def new(cls: type, *args: Any, **kwargs: Any) -> Any:
-        if not state.default_device or (args and isinstance(args[0], torch.Tensor)):
-            return construct(cls, *args, **kwargs)
-        wanted = kwargs.pop("device", None)
+        follows = state.default_device and not (args and isinstance(args[0], torch.Tensor))
+        wanted = kwargs.pop("device", None) if follows else None
+        # Under a dispatch mode torch cannot make a subclass here.
         made = construct(torch.Tensor, *args, **kwargs)
-        made = made.to(state.default_device if wanted is None else wanted)
+        if follows:
+            made = made.to(state.default_device if wanted is None else wanted)
         return made if cls is torch.Tensor else made.as_subclass(cls)
 
     torch.Tensor.__new__ = staticmethod(new)

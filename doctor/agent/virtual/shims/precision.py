@@ -65,8 +65,8 @@ def _install_autocast(state: State) -> None:
             construct(self, device_type, torch.float16, enabled, cache_enabled)  # cannot refuse
             self.fast_dtype = dtype
         else:
-            # The CPU's autocast would reach tensors that are meant to be elsewhere.
-            construct(self, device_type, dtype, enabled and is_target, cache_enabled)
+            applies = is_target or device_type == CPU
+            construct(self, device_type, dtype, enabled and applies, cache_enabled)
 
 
 def _give_the_cpu_scaler_kernels() -> None:
@@ -88,20 +88,20 @@ def _install_scaler(state: State) -> None:
     scaler = getattr(torch.amp, "GradScaler", torch.cuda.amp.GradScaler)
 
     @around(scaler, "_lazy_init_scale_growth_tracker")
-    def begin_low(begin: Any, self: Any, device: Any) -> None:
+    def begin_low(begin: Any, self: Any, dev: Any) -> None:
         self._init_scale = min(self._init_scale, _FIRST_SCALE)
-        begin(self, device)
+        begin(self, dev)
 
     @around(scaler, "_unscale_grads_")
     def checked(
-        unscale: Any, self: Any, optimizer: Any, inverse: Any, found: Any, allow_fp16: bool
+        unscale: Any, self: Any, optimizer: Any, inv_scale: Any, found_inf: Any, allow_fp16: bool
     ) -> Any:
         allowed = {torch.float16: allow_fp16, torch.bfloat16: state.spec.unscales_bfloat16}
         for grad in (p.grad for group in optimizer.param_groups for p in group["params"]):
             if grad is not None and not allowed.get(grad.dtype, True):
                 state.recorder.incident(ScalerHalf(sites.here(), dtype=dtype_name(grad.dtype)))
-                return {grad.device: found.to(grad.device)}
-        return unscale(self, optimizer, inverse, found, allow_fp16)
+                return {grad.device: found_inf.to(grad.device)}
+        return unscale(self, optimizer, inv_scale, found_inf, allow_fp16)
 
 
 def _install_optimizer(state: State) -> None:

@@ -44,7 +44,11 @@ def _show_to_programs(cuda: str | None, cudnn: int | None) -> None:
             return outside(cuda, None)() if name == "cuda" and real is None else real
 
     torch.version.__class__ = Version
-    replace(torch.backends.cuda, is_built=outside(True, False))
+    replace(
+        torch.backends.cuda,
+        is_built=outside(True, False),
+        is_flash_attention_available=outside(True, False),
+    )
     for module in (torch.backends.cudnn, torch.backends.cudnn.m):
         replace(module, is_available=outside(True, False), version=outside(cudnn, None))
 

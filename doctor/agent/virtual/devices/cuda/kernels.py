@@ -66,11 +66,21 @@ def _fused_attention(state: State, call: TorchCall, func: Any, given: dict[str, 
     if not _cuda_fuses(state, call, given):
         return None
     # A fused kernel keeps no mask for its dropout, and the CPU's own takes no dropout.
-    if 0 < given.get("dropout_p", 0) < 1:
+    if drops := 0 < (share := given.get("dropout_p", 0)) < 1:
         given["dropout_p"] = 0.0
-    if _cpu_fuses(given):
-        return func(**given)
-    return as_one_kernel(state, call, func, given, keeps_output=True)
+    fuses = _cpu_fuses(given)
+    output = func(**given) if fuses else as_one_kernel(state, call, func, given, keeps_output=True)
+    if not drops:
+        return output
+    # So the output is dropped out instead. Where backward keeps the first, that one is counted.
+    outer, state.thread.standing_in = state.thread.standing_in, True
+    try:
+        dropped = torch.native_dropout(output, share, True)[0]
+    finally:
+        state.thread.standing_in = outer
+    if not output.requires_grad and (block := state.roles.block_of(dropped)):
+        block.counted = True
+    return dropped
 
 
 def _cuda_fuses(state: State, call: TorchCall, given: dict[str, Any]) -> bool:
