@@ -63,7 +63,7 @@ def at(file: str, line: int) -> Site:
 
 def defined_in_cell(name: str) -> Site:
     """The last line to define this class or function, where a notebook is the main module."""
-    if hasattr(sys.modules["__main__"], "__file__"):
+    if not getattr(sys.modules["__main__"], "__file__", ".ipynb").endswith(".ipynb"):
         return Site()
     opening = re.compile(rf"\s*(class|def)\s+{re.escape(name.partition('.')[0])}\b")
     places = [

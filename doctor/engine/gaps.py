@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from ..base.paths import shown_path
 from ..facts import Failure, Invention, Site, Skipped, Trace
 from ..facts.finding import REHEARSAL
+from ..facts.lines import in_cell
 from ..facts.wording import PHASE_NAMES, listed
 
 _MOST_NAMES = 8
@@ -93,4 +94,5 @@ def explain_stop(failure: Failure) -> str:
 
 
 def _at(site: Site) -> str:
-    return f" at {shown_path(frame.file)}:{frame.line}" if (frame := site.blamed) else ""
+    cell = f" ({in_cell(frame)})" if (frame := site.blamed) and frame.cell else ""
+    return f" at {shown_path(frame.file)}:{frame.line}{cell}" if frame else ""

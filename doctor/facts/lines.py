@@ -55,8 +55,8 @@ def located(finding: Finding, *steps: Step) -> Finding:
         add(frame, "called from here", "caller")
     at, *related = lines.values()
     if cell := main[1].cell:
-        where = f"It is in {in_cell(main[1])}."
-        finding = finding.adding(where, cell=cell.number, cell_line=cell.line)
+        finding = replace(finding, message=f"In {in_cell(main[1])}: {finding.message}")
+        finding = finding.adding(cell=cell.number, cell_line=cell.line)
     location = Location(at.file, at.line, cell and cell.text)
     return replace(finding, location=location, related=tuple(related[:MOST_RELATED]))
 

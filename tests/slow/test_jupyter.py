@@ -5,7 +5,7 @@ import os
 import pytest
 
 from tests.support.cli import errors, run
-from tests.support.commands import write_program
+from tests.support.commands import HEADER, write_program
 from tests.support.installs import scratch_environment
 from tests.support.notebooks import TOUR, assert_toured, write_notebook
 
@@ -41,12 +41,25 @@ def test_the_places_are_the_notebooks(tmp_path, variables, command):
 
 
 def test_a_script_under_ipython_fails_at_its_own_line(tmp_path, variables):
-    path = write_program(tmp_path, "train()\n1 / 0")
+    path = write_program(
+        tmp_path,
+        "model = nn.Linear(2, 2).to(device)\nfor _ in range(10**8): step(model, model.weight.sum())\n1 / 0",
+    )
     report = run("--device", "mps", "--", "ipython", "train.py", cwd=tmp_path, env=variables)
     assert report["stopped"]["location"] == {
         "file": "train.py",
         "line": path.read_text().count("\n") + 1,
     }
+
+
+@pytest.mark.parametrize("runner", ["", "jupyter execute"])
+def test_a_long_healthy_notebook_passes(tmp_path, variables, runner):
+    loop = "model = nn.Linear(2, 2).to(device)\nfor _ in range(10**8):\n    step(model, model(torch.ones(2, device=device)).sum())"
+    plot = "%matplotlib inline\nimport matplotlib.pyplot as plt\nplt.plot([1]); plt.show()"
+    write_notebook(tmp_path / "fit.ipynb", HEADER, f"%%time\n{loop}", plot)
+    report = run("--device", "mps", "--", *runner.split(), "fit.ipynb", cwd=tmp_path, env=variables)
+    assert (report["verdict"], "stopped" in report) == ("pass", False)
+    assert "ended in its training" not in str(report["skipped"])
 
 
 def test_uv_run_installs_nothing(tmp_path, variables):

@@ -12,7 +12,7 @@ TOUR = [
     try:
         import no_such_package
     except ImportError:
-        !{sys.executable} -m pip --quiet install "no-such-package; os_name=='x'" && echo it's > /dev/null
+        !{sys.executable} -m pip --quiet install "no-such-package; os_name=='x'" && echo fine > /dev/null
     %pip install -q no-such-package
     %conda install -y no-such-package
     """,
@@ -115,5 +115,10 @@ def assert_toured(report, path):
     for command in ("pip --quiet install", "`pip install -q", "`conda install", "apt-get install"):
         assert command in skipped
     [crash] = lines_with(path, "# crashes")
-    assert f"{path.name}:{crash}" in skipped
-    assert "KeyError" in skipped
+    assert f"{path.name}:{crash} (cell " in skipped
+    place = {"file": report["findings"][0]["location"]["file"], "line": crash}
+    assert report["stopped"] == {
+        "cause": "program",
+        "message": "KeyError: 'key'",
+        "location": place,
+    }

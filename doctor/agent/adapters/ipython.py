@@ -1,6 +1,7 @@
 """Cells count as the user's code under ipython, and in the kernel of nbconvert or papermill."""
 
 import os
+import sys
 from typing import Any
 
 from ..adapter import Adapter, Context
@@ -13,9 +14,12 @@ def _fit_shells(module: Any, context: Context) -> None:
 
     def on_error(error: BaseException) -> None:
         if not isinstance(error, SystemExit) or error.code:
-            report_failure(context.events, error, "command")
+            report_failure(context.events, error, "command", context.request.virtual)
 
     real_shell.announce_cells(module.CachingCompiler, context.events)
+    # Which of the two reads a script depends on the release.
+    for reader in filter(None, (module, sys.modules.get("IPython.utils.py3compat"))):
+        real_shell.compile_scripts(reader)
 
     @around(module.InteractiveShell, "init_magics")
     def init_magics(original: Any, shell: Any, /) -> None:
@@ -26,6 +30,16 @@ def _fit_shells(module: Any, context: Context) -> None:
     def init_history(original: Any, shell: Any, /) -> None:
         shell.config.HistoryManager.hist_file = ":memory:"  # and not the user's database
         original(shell)
+
+
+def _finish_first(module: Any, context: Context) -> None:
+    """A client kills a kernel that is slow to exit, which is no crash."""
+
+    @around(module.IPythonKernel, "do_shutdown")
+    def shut_down(original: Any, /, *args: Any, **options: Any) -> Any:
+        if context.progress:
+            context.progress.finish()
+        return original(*args, **options)
 
 
 def _noting_notebooks(name: str, keyword: str) -> Any:
@@ -47,6 +61,7 @@ def _noting_notebooks(name: str, keyword: str) -> Any:
 
 ADAPTERS = [
     Adapter("IPython.core.interactiveshell", _fit_shells),
+    Adapter("ipykernel.ipkernel", _finish_first),
     Adapter("nbformat", _noting_notebooks("read", "fp")),
     Adapter("papermill.iorw", _noting_notebooks("load_notebook_node", "notebook_path")),
 ]

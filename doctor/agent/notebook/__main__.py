@@ -17,8 +17,8 @@ from . import cells
 _TITLE = re.compile(r"\A(?:[ \t]*(?:#.*)?\n)+(?=[ \t]*%%)")
 
 
-def run(path: str, events: Events) -> int:
-    """The exit status."""
+def run(path: str, events: Events) -> None:
+    """Raises what a cell has failed with."""
     book = cells.read(events, path)
     os.chdir(os.path.dirname(path))
     sys.path[:1] = [os.getcwd(), ""]  # the second follows %cd
@@ -46,12 +46,11 @@ def run(path: str, events: Events) -> int:
             events.emit(NotRehearsed(text))
             known.append(error)
             continue
-        report_failure(events, error, "command")  # which the tool excuses in a tagged cell
         if not cell.may_raise:
-            return 1
+            raise error
+        report_failure(events, error, "command")  # which the tool excuses, as under Jupyter
     if known:
-        report_failure(events, known[0], "command")
-    return int(bool(known))
+        raise known[0]
 
 
 def _shell(events: Events, on_error: Callable[[BaseException], None]) -> Any:
@@ -66,4 +65,4 @@ def _shell(events: Events, on_error: Callable[[BaseException], None]) -> Any:
 
 
 if __name__ == "__main__":
-    sys.exit(run(sys.argv[1], Events.current))
+    run(sys.argv[1], Events.current)

@@ -76,14 +76,13 @@ class Magics:
     def run_notebook(self, path: str) -> None:
         """For %run, which in IPython needs nbformat to be installed."""
         for cell in cells.read(self._events, path):
-            if not self._shell.run_cell(cell.source).success:
-                break
+            self._run_body("", cell.source)
 
     def note(self, text: str) -> None:
         self._events.once(NotRehearsed(text))
 
     def _in_shell(self, command: str, output: int | None) -> str:
-        command = self._harmless(self.expand(command))
+        command = self._harmless(typed := self.expand(command))
         if folders := _MKDIR.fullmatch(command.rstrip() + " "):
             # Some guards let only Python write, and the next cell counts on the folder.
             for folder in shlex.split(folders[2]):
@@ -96,7 +95,7 @@ class Magics:
         done = subprocess.run(command, shell=True, executable=program, stdout=output, stderr=errors)
         self._shell.user_ns["_exit_code"] = status = done.returncode
         if status:
-            self.note(f"The notebook went on after `{_short(command)}` gave status {status}.")
+            self.note(f"The notebook went on after `{_short(typed)}` gave status {status}.")
         return (done.stdout or b"").decode(errors="replace")
 
     def _harmless(self, script: str) -> str:
@@ -133,7 +132,7 @@ class Magics:
             cells.announce(self._events, path, body, body, first_line)
 
     def _run_body(self, _: str, body: str) -> None:
-        self._shell.run_cell(body)
+        self._shell.run_cell(body).raise_error()
 
     def _time_once(self, line: str) -> Any:
         started = time.perf_counter()
@@ -147,7 +146,7 @@ class Magics:
         names = self._shell.user_ns
         before = dict(names)
         exec(compile(statement_of(setup), "<timed>", "exec"), names)
-        self._shell.run_cell(body)
+        self._run_body("", body)
         names.update(before)
 
 
@@ -163,5 +162,5 @@ def _draw_unseen(_: str) -> None:
 
 
 def _short(command: str) -> str:
-    text = " ".join(command.split())
+    text = re.sub(r"^/\S*/", "", " ".join(command.split()))
     return text if len(text) <= _LONGEST_QUOTE else text[: _LONGEST_QUOTE - 3] + "..."

@@ -15,7 +15,7 @@ import shlex
 import sys
 from functools import partial
 from types import ModuleType, SimpleNamespace
-from typing import Any, Callable
+from typing import Any, Callable, NamedTuple
 
 from ..events import Events
 from . import cells
@@ -33,6 +33,14 @@ class _Lines(list):  # type: ignore[type-arg]
 
     s = property(" ".join)
     n = property("\n".join)
+
+
+class _Result(NamedTuple):
+    error: BaseException | None
+
+    def raise_error(self) -> None:
+        if self.error:
+            raise self.error
 
 
 class _Shown:
@@ -104,7 +112,7 @@ class PlainShell:
             "capture": self._capture,
         }
 
-    def run_cell(self, source: str) -> Any:
+    def run_cell(self, source: str) -> _Result:
         self._count += 1
         name = f"<cell-{os.getpid()}-{self._count}>"
         code = as_python(source, lambda word: word in self._of_lines and word not in self.user_ns)
@@ -116,8 +124,8 @@ class PlainShell:
         except (Exception, SystemExit) as error:
             self._on_error(error)
             sys.__excepthook__(type(error), error, error.__traceback__)
-            return SimpleNamespace(success=False)
-        return SimpleNamespace(success=True)
+            return _Result(error)
+        return _Result(None)
 
     def run_line_magic(self, name: str, line: str) -> Any:
         if name in self._of_lines:
@@ -204,7 +212,7 @@ class PlainShell:
     def _capture(self, line: str, body: str) -> None:
         out, err = io.StringIO(), io.StringIO()
         with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
-            self.run_cell(body)
+            self.run_cell(body).raise_error()
         texts = dict(stdout=out.getvalue(), stderr=err.getvalue())
         for name in re.findall(r"(?<!\S)\w+", line):
             self.user_ns[name] = SimpleNamespace(**texts, outputs=[], show=_display)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import importlib
+import os
 import sys
+from importlib.machinery import SourceFileLoader
 from typing import Any, Callable
 
 from ..events import Events
@@ -27,6 +29,19 @@ def fit(shell: Any, events: Events, on_error: Callable[[BaseException], None]) -
 
     for name in ("showtraceback", "showsyntaxerror"):
         around(shell, name)(show)
+    # With the shell's own compiler, a script would not get to `compile_scripts`.
+    around(shell, "safe_execfile")(lambda run, *a, **k: run(*a, **{**k, "shell_futures": False}))
+
+
+def compile_scripts(module: Any) -> None:
+    """Has %run, which this module serves, load a script as Python does, and so under the pace."""
+
+    def compile_script(source: Any, name: Any, *args: Any, **options: Any) -> Any:
+        if isinstance(source, bytes) and args == ("exec",) and not options:
+            return SourceFileLoader("__main__", os.fspath(name)).get_code("__main__")
+        return compile(source, name, *args, **options)
+
+    module.compile = compile_script
 
 
 def announce_cells(compiler: type, events: Events) -> None:

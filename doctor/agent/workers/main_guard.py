@@ -52,7 +52,8 @@ def _reimported_main() -> ast.Module | None:
     # multiprocessing leaves a package's __main__.py alone.
     if getattr(getattr(main, "__spec__", None), "name", "").endswith("__main__"):
         return None
-    return _parsed(getattr(main, "__file__", ""))
+    path = getattr(main, "__file__", "")
+    return None if path.endswith(".ipynb") else _parsed(path)  # as ipython names a notebook
 
 
 @lru_cache(maxsize=None)

@@ -37,6 +37,7 @@ class AgentRun:
     finished: bool = False
     output_tail: str = ""
     crash_dump: str = ""  # faulthandler's stacks, after a crash or just before a timeout
+    in_cells: Callable[[Site], Site] = Site  # gives a notebook's lines for the frames of its cells
 
     def all(self, kind: type[_Event]) -> tuple[_Event, ...]:
         return tuple(event for event, _, _ in self.events if isinstance(event, kind))
@@ -61,11 +62,9 @@ class AgentRun:
 
     @property
     def crash_site(self) -> Site:
-        return Site(
-            Frame(file, int(line), user=True)
-            for file, line in _DUMPED_FRAME.findall(self.crash_dump)
-            if not _NOT_USERS.search(file) and os.path.isfile(file)
-        )
+        dumped = _DUMPED_FRAME.findall(self.crash_dump)
+        site = self.in_cells(Site(Frame(file, int(line), user=True) for file, line in dumped))
+        return Site(f for f in site if not _NOT_USERS.search(f.file) and os.path.isfile(f.file))
 
 
 def run_agent(
@@ -112,7 +111,8 @@ def run_agent(
         poll()
         done = any(isinstance(event, tasks.Done) for event, _, _ in events)
         tails = _tail(log), _tail(Path(folder, tasks.CRASH_FILE))
-        return AgentRun(events, ending, done if is_task else ending.code == 0, *tails)
+        finished = done if is_task else ending.code == 0
+        return AgentRun(events, ending, finished, *tails, reader.cells.placed)
 
 
 def _tail(path: Path) -> str:

@@ -12,6 +12,8 @@ from ...agent.protocol.notebooks import Cell, CellCode, NotebookRead, code_cells
 from ...agent.protocol.rehearsal import NotRehearsed
 from .try_blocks import caught_at
 
+_ECHOES = ("CellExecutionError", "PapermillExecutionError")  # of what the kernel has told
+
 
 def read_cells(path: str) -> list[Cell]:
     """Each piece of their source knows its line. A ValueError says why there are none."""
@@ -41,12 +43,14 @@ class CellTracer:
         self._may_raise: set[tuple[str, int]] = set()
 
     def digest(self, event: Event) -> Event:
-        """The same event, unless it is a failure that the notebook expects."""
+        """The same event, but for a failure that the notebook expects or a client repeats."""
         if isinstance(event, NotebookRead) and event.path not in dict(self._cells):
             with contextlib.suppress(ValueError):  # then its frames keep IPython's names
                 self._cells += [(event.path, cell) for cell in read_cells(event.path)]
         elif isinstance(event, CellCode):
             self._learn(event)
+        elif isinstance(event, Failure) and event.exception in _ECHOES:
+            return Event()
         elif isinstance(event, Failure) and (cell := self._excusing(event.site)):
             return NotRehearsed(f"Cell {cell.number} is tagged raises-exception, and met {event}")
         return event

@@ -76,6 +76,11 @@ def test_an_error_that_was_saved_still_counts_and_the_later_cells_run(tmp_path):
     assert "`exit 4` gave status 4" in " ".join(trace.not_rehearsed)
 
 
+def test_a_cell_that_kills_its_process_is_named(tmp_path):
+    path = write_notebook(tmp_path / "book.ipynb", "import os, torch", "pass\nos.abort()")
+    assert command_trace(path, "a100", launcher=()).failure.site.blamed.cell[:2] == (3, 2)
+
+
 @pytest.mark.parametrize(
     ("content", "words"),
     [
