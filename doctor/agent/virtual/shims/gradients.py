@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import functools
+import inspect
 from typing import Any
 
 import torch
@@ -16,10 +16,11 @@ from ..tags import tensors_in
 
 def install(state: State) -> None:
     """Notes where the inputs were, and holds the gradients against that."""
-    apply = torch.autograd.Function.apply.__func__
+    function = torch.autograd.Function
+    apply = inspect.getattr_static(function, "apply")  # from torch 2.14 it is C++'s
 
     def noted(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
-        result = apply(cls, *args, **kwargs)
+        result = apply.__get__(None, cls)(*args, **kwargs)
         with torch._C.DisableTorchFunction():
             node = next((t.grad_fn for t in tensors_in(result) if t.requires_grad), None)
         if type(node) is cls._backward_cls:
@@ -27,7 +28,8 @@ def install(state: State) -> None:
             vars(node)["_rehearsal"] = [tag and tag.device for tag in tags], sites.here()
         return result
 
-    torch.autograd.Function.apply = classmethod(functools.wraps(apply)(noted))
+    noted.__name__ = "apply"
+    function.apply = classmethod(noted)
 
     @around(BackwardCFunction, "apply")
     def checked(backward: Any, node: Any, /, *args: Any) -> Any:
