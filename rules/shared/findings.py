@@ -15,12 +15,12 @@ _CATCH_ALL = {"Exception", "BaseException"}
 def raised(finding: Finding, exceptions: str, *steps: Step) -> Finding:
     """As `located`, for a fault that raises one of these at its first step that made nothing.
 
-    Code that catches the error has a path of its own, which the rehearsal did not take.
+    Code that catches the error has a path of its own, which the rehearsal need not have taken.
     """
     frame = next(step.site for step in steps if step.role != "made").innermost
     caught = {*exceptions.split(), *_CATCH_ALL}.intersection(frame.caught if frame else ())
     if caught and finding.severity == "error":
-        doubt = "A try block catches the error; its handler was not rehearsed."
+        doubt = "A try block catches the error. Check that its handler does what you want."
         finding = finding.adding(doubt).doubted()
     return located(finding, *steps)
 

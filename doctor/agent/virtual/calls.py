@@ -12,6 +12,7 @@ from ..protocol.base import NOWHERE
 from ..protocol.incidents import KernelDtype, MustBeCpu
 from .graph import mark_nodes
 from .memory.upcasts import note_cast
+from .probes import raise_if_probing
 from .recorder import dtype_name
 from .state import State, TorchCall
 from .tags import CPU, Tag, tensors_in
@@ -123,6 +124,8 @@ def check_dtypes(state: State, call: TorchCall, value: Any) -> Any:
     instead = state.spec.recast.get(dtype_name(value.dtype))
     if instead is None:
         return value
+    refusal = f"Cannot convert a {state.kind.upper()} Tensor to {dtype_name(value.dtype)} dtype"
+    raise_if_probing(call.site, TypeError(refusal))
     with running(state, call):
         cast = value.to(getattr(torch, instead))
     return cast.detach().requires_grad_(value.requires_grad) if value.is_leaf else cast

@@ -19,6 +19,7 @@ from ..protocol.rehearsal import DeviceSpec
 from .memory.counters import Counters
 from .memory.ledger import Ledger
 from .memory.roles import Roles
+from .probes import raise_if_probing
 from .recorder import Recorder
 from .tags import ANYWHERE, CPU, HeldBy, Tags
 
@@ -112,8 +113,21 @@ class State:
             return f"{kind}:{self.current_index if index is None else index}"
         made = self.named_devices.get(id(wanted), (None, NOWHERE))[1]
         name = kind if index is None else f"{kind}:{index}"
-        self.events.once(DeviceRequest(name, sites.here(), made))
+        self.refuse(DeviceRequest(name, sites.here(), made))
         return self.home
+
+    def refuse(self, request: DeviceRequest) -> None:
+        """Records it. Code that is only trying the device also gets torch's error."""
+        self.events.once(request)
+        raise_if_probing(request.site, self.error_for(request.device.partition(":")[0]))
+
+    def error_for(self, kind: str) -> Exception:
+        """What torch raises for a device of this kind that the target lacks."""
+        if kind == self.kind:
+            return RuntimeError(f"{kind.upper()} error: invalid device ordinal")
+        if hasattr(getattr(torch, kind, None), "_lazy_init"):
+            return AssertionError(f"Torch not compiled with {kind.upper()} enabled")
+        return RuntimeError(f"PyTorch is not linked with support for {kind} devices")
 
     def feed(self, tensor: Any, name: str, anywhere: bool) -> Any:
         """Moves an example input. Callers pass some, such as lengths, on either device."""

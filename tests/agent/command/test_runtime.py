@@ -278,3 +278,31 @@ def test_what_only_a_gpu_refuses(tmp_path):
     trace = command_trace(path, "a100")
     assert (trace.failure, len(trace.mismatches)) == (None, 3)
     assert located(judged(trace, "a100")) == marked(path)
+
+
+def test_a_program_that_tries_the_device_sees_the_error(tmp_path):
+    source = """
+    try:
+        torch.cuda.current_device()
+        chosen = "cuda"
+    except Exception:
+        chosen = "mps"
+    try:
+        wide = torch.ones(1, device=chosen).double().dtype
+    except TypeError:
+        wide = torch.float32
+    assert (chosen, wide) == ("mps", torch.float32)
+    try:
+        torch.ones(1).cuda()  # -> device-hardcoded
+    except ValueError:
+        pass
+    try:
+        torch.ones(1).cuda()  # -> device-hardcoded
+    except Exception:
+        sys.exit(1)
+    train()
+    """
+    path = write_program(tmp_path, source)
+    trace = command_trace(path, "mps")
+    assert trace.failure is None
+    assert located(judged(trace)) == marked(path)

@@ -34,8 +34,8 @@ class Driver:
         if not self.present:
             outermost, is_torchs_own = self._entry()
             if is_torchs_own:  # which may expect the error
-                raise AssertionError(f"Torch not compiled with {self.kind.upper()} enabled")
-            self.state.events.once(DeviceRequest(self.kind, sites.here(), call=call or outermost))
+                raise self.state.error_for(self.kind)
+            self.state.refuse(DeviceRequest(self.kind, sites.here(), call=call or outermost))
         return self.present
 
     def index(self, device: Any = None, call: str | None = None) -> int:

@@ -107,3 +107,4 @@ def _install_libraries(driver: Driver) -> None:
     # Without that package these raise on a real GPU too.
     if not driver.present or importlib.util.find_spec("pynvml"):
         replace(torch.cuda, **{name: gauge(name) for name in _GAUGES.split()})
+    replace(torch.cuda, list_gpu_processes=answer("no processes are running"))
