@@ -57,7 +57,7 @@ def test_the_cpu_runs_the_command_again_only_where_something_stood_in(tmp_path, 
     ("code", "words"),
     [
         ("pass", "never loaded torch"),
-        ("import torch", "never reached a training step"),
+        ("import torch", "never ran a model"),
         ("import torch; open('data.csv')", "FileNotFoundError"),
         ("import sys; sys.exit('bad flag')", 'status 1 after printing "bad flag"'),
     ],
@@ -66,6 +66,60 @@ def test_a_command_that_shows_nothing_is_incomplete(tmp_path, code, words):
     report = run("--device", "a100", "--", sys.executable, "-c", code, cwd=tmp_path)
     assert report["verdict"] == "incomplete"
     assert words in blockers(report)
+
+
+def test_a_crash_is_given_with_its_cause_and_what_was_printed_on_request(tmp_path):
+    (tmp_path / "train.py").write_text("print('{loading')\nopen('data.csv')")
+    flags = "--device", "a100", "--format", "json"
+    for shows in ([], ["--show-output"]):
+        done = torchdoctor("run", *flags, *shows, "--", sys.executable, "train.py", cwd=tmp_path)
+        assert ("{loading" in done.stderr, done.returncode) == (bool(shows), 3)
+    assert json.loads(done.stdout)["stopped"] == {
+        "cause": "input",
+        "message": "FileNotFoundError: [Errno 2] No such file or directory: 'data.csv'",
+        "location": {"file": "train.py", "line": 2},
+    }
+
+
+def test_a_script_starts_as_python_would_start_it(tmp_path):
+    source = "import sys\nprint(sorted(globals().items(), key=str)[0], sorted(globals()), __file__,"
+    source += "__spec__, __package__, sys.argv, sys.path, type(__loader__), file=sys.stderr)"
+    (tmp_path / "code").mkdir()
+    (tmp_path / "code/train").write_text(source)
+    command = sys.executable, "code/train", "-x"
+    plain = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stderr
+    rehearsed = torchdoctor(
+        "run", "--device", "a100", "--show-output", "--", *command, cwd=tmp_path
+    )
+    assert "'-x'" in plain
+    assert plain in rehearsed.stderr
+
+
+@posix_only
+def test_a_program_has_a_terminal_where_the_user_has_one(tmp_path):
+    far, near = os.openpty()
+    subprocess.run(["stty", "rows", "24", "cols", "100"], stdin=near, check=True)
+    code = "import os, sys; os.system('stty size'); print('read', repr(sys.stdin.read()))"
+    flags = "--device", "a100", "--show-output", "--", sys.executable, "-c", code
+    command = [sys.executable, "-m", "torchdoctor", "run", *flags]
+    done = subprocess.run(command, cwd=tmp_path, stdin=near, capture_output=True, text=True)
+    os.close(far), os.close(near)
+    assert "24 100\nread ''" in done.stderr
+
+
+def test_the_closing_line_names_a_phase_that_was_missed_and_whole_reaches_it(tmp_path):
+    source = """
+    model, seen = nn.Linear(2, 2).to(device), []
+    for _ in range(30):
+        seen.append(step(model, model(torch.ones(2, device=device)).sum()))
+        if len(seen) == 25:
+            model.eval()(torch.ones(2, device=device))
+    """
+    command = "--device", "a100", "--", sys.executable, write_program(tmp_path, source)
+    closing = torchdoctor("run", "--steps", "3", *command, cwd=tmp_path).stdout.splitlines()[-1]
+    assert closing.endswith("; its evaluation was not reached")
+    whole = run("--whole", *command, cwd=tmp_path)["rehearsal"]
+    assert (whole["steps"], whole["phases"][-1], whole["unreached"]) == (30, "eval", [])
 
 
 def test_a_timeout(tmp_path):
@@ -108,6 +162,7 @@ def test_ctrl_c_gives_the_findings_so_far(tmp_path):
         ([], "Name the command"),
         (["--", "train.py"], "Did you mean: python train.py"),
         (["--", "A=1", "python"], "with env"),
+        (["--steps", "2", "--whole", "--", sys.executable], "takes no --steps"),
         (["--steps", "0", "--", sys.executable], "at least 1"),
     ],
 )

@@ -84,10 +84,10 @@ def take_over_main(watching: Callable[[], ContextManager[None]]) -> None:
     Python reads a script from C, unless a path hook takes it for an archive. Then it calls runpy.
     """
     scripts = []
+    named = os.path.abspath(sys.argv[0])  # which a spawned worker changes later
 
     def claim(path: str) -> Any:
-        is_main = sys.argv and os.path.abspath(path) == os.path.abspath(sys.argv[0])
-        if not (is_main and os.path.isfile(path)) or path.endswith(".pyc"):
+        if os.path.abspath(path) != named or not os.path.isfile(path) or path.endswith(".pyc"):
             raise ImportError
         scripts.append(path)
         return path
