@@ -65,6 +65,7 @@ TOUR = [
     {"source": "1 / 0", "metadata": {"tags": ["raises-exception"]}},
     {"source": "raise SystemExit('skipped')", "metadata": {"tags": ["skip-execution"]}},
     "pwd",
+    "%%script false --no-raise-error\nnever run",
     """
     class Rows(Dataset):  # -> worker-unpicklable
         def __len__(self): return 2

@@ -22,6 +22,7 @@ from . import cells
 from .installs import without_installs
 
 _INSTALLERS = ("pip", "uv", "conda", "mamba", "micromamba")
+_SCRIPTS = {"bash": "bash", "sh": "sh", "shell": "bash", "python": "python", "script": ""}
 _INTERACTIVE = ("debug", "pdb", "gui", "qtconsole", "tensorboard")
 _FIELD = re.compile(r"\{\{|\}\}|\$\$|\{([^{}]+)\}|\$([\w.]+)(?=(?:[^']*'[^']*')*[^']*$)")
 _TIMING_OPTIONS = re.compile(r"\s*(?:-(?:[a-z]*[nrp]\s*\d+|[lsTDv]\s+\S+|[a-z]+|-\S+)(?:\s+|$))*")
@@ -41,7 +42,7 @@ class Magics:
             "timeit": self._time_once,
         }
         self.of_cells: dict[str, Callable[[str, str], Any]] = {
-            **{name: partial(self._script, name) for name in ("bash", "sh")},
+            **{name: partial(self._script, program) for name, program in _SCRIPTS.items()},
             **dict.fromkeys(("time", "prun"), self._run_body),
             **dict.fromkeys(("writefile", "file"), self._write_file),
             "timeit": self._time_body_once,
@@ -108,14 +109,15 @@ class Magics:
         self._harmless(f"{name} {arguments}")  # what else it can do only prints
 
     def _script(self, program: str, line: str, body: str) -> None:
-        script = self._harmless(body).encode()
         kept = dict(re.findall(r"--(out|err)[ =](\w+)", line))
         streams: Any = {f"std{stream}": subprocess.PIPE for stream in kept}
         words = shlex.split(re.sub(r"--(?:out|err|proc)[ =]\w+|--[\w-]+", "", self.expand(line)))
+        words = [program, *words] if program else words
+        script = (self._harmless(body) if words[0].endswith("sh") else body).encode()
         check = "--no-raise-error" not in line and "--bg" not in line
         if "--bg" in line:
             script = b"{\n" + script + b"\n} &"
-        done = subprocess.run([program, *words], input=script, check=check, **streams)
+        done = subprocess.run(words, input=script, check=check, **streams)
         for stream, name in kept.items():
             self._shell.user_ns[name] = getattr(done, f"std{stream}").decode(errors="replace")
 

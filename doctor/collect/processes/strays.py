@@ -25,6 +25,7 @@ class Strays:
     def __init__(self, events: Path) -> None:
         self._events = os.path.realpath(events) + os.sep
         self._others = set(psutil.Process().children())  # from before the command
+        self._roots: set[psutil.Process] = set()
         self._looked = 0.0
         self._entered: set[tuple[psutil.Process, tuple[str, ...]]] = set()
         self._since: dict[psutil.Process, float] = {}
@@ -36,7 +37,8 @@ class Strays:
         if (now := time.monotonic()) - self._looked < _LOOK_SECONDS:
             return
         self._looked = now
-        for process in _members(set(psutil.Process().children()) - self._others):
+        self._roots = self._roots or set(psutil.Process().children()) - self._others
+        for process in _members(self._roots):
             with contextlib.suppress(psutil.Error, OSError):
                 words = process.cmdline()
                 if not self._is_stray(process, words):
@@ -53,12 +55,17 @@ class Strays:
         if (process, tuple(words)) in self._entered:
             return False
         for _ in range(2):  # as it may start or end between two questions
-            if any(file.path.startswith(self._events) for file in process.open_files()):
+            if self._has_agent(process):
                 self._entered.add((process, tuple(words)))
                 return False
             if not _has_torch(process):
                 return False
         return True
+
+    def _has_agent(self, process: psutil.Process) -> bool:
+        if os.name == "nt":  # which has no fork or exec, and may not list every open file
+            return any(name.endswith(f"-{process.pid}") for name in os.listdir(self._events))
+        return any(file.path.startswith(self._events) for file in process.open_files())
 
 
 def _members(roots: set[psutil.Process]) -> set[psutil.Process]:
