@@ -60,13 +60,14 @@ class Baseline:
             in_reach = self.found_by != "scan" or any(map(Path(entry.file).is_relative_to, roots))
             return entry.found_by == self.found_by and entry.target in targets and in_reach
 
-        kept = [entry for entry in self.entries if not was_checked(entry)]
         found = [
             self.entry(part.target.name, finding)
             for part in report.targets
             for finding in part.findings
             if finding.severity != "note"
         ]
+        again = set(found)  # a scan also finds lines of the files that it only consults
+        kept = [entry for entry in self.entries if not (was_checked(entry) or entry in again)]
         return replace(self, entries=tuple(sorted(kept + found)))
 
     def text(self) -> str:

@@ -41,8 +41,11 @@ def _finding(device: str, target: Target, *fixes: Fix, through: str | None = Non
     test = _TESTS.get(kind, f"torch.{kind}.is_available()")
     advice = [_FOLLOW, f'Choose the device once: "{device}" if {test} else "cpu"']
     if through == "check":
-        message = f"This test stops the program without {device}, and the target is {target.name}."
-        return error(ID, message, f"Drop the test. {advice[1]}", device=device)
+        index = device.partition(":")[2]
+        wanted = f"{int(index) + 1} GPUs" if index else kind
+        message = f"This test stops the program without {wanted}, and the target is {target.name}."
+        choice = f'Drop the test, and choose the device once: "{kind}" if {test} else "cpu"'
+        return error(ID, message, choice, device=device)
     if through:
         advice = [f'Use "gloo" unless {test}' if through == "nccl" else f"Call it only if {test}"]
     asks = f"{through} needs {device}" if through else f"This line asks for {device}"

@@ -30,7 +30,7 @@ class Walked(NamedTuple):
     followed: Collection[Entry] = ()  # in other files
     method_calls: Mapping[str, Reach] = {}
     mentioned: Collection[str] = ()
-    plain: Collection[str] = ()  # its functions and classes that no decorator can register
+    plain: Collection[Entry] = ()  # what runs only where its name is spelled out
     is_a_program: bool = False
     names_a_device: bool = False
     start_method: str | None = None
@@ -112,19 +112,24 @@ class Callers:
                         yield walk, caller, reach, used[1] != ANY_NAME
 
     def _without_uses(self, entry: Entry) -> Reach:
-        if not entry.name:
-            return EVERYWHERE
-        reach, own = self._runs(Entry(entry.file)), self._walks[entry.file]
+        return (
+            self._unless_unused(entry, self._runs(Entry(entry.file))) if entry.name else EVERYWHERE
+        )
+
+    def _unless_unused(self, entry: Entry, reach: Reach) -> Reach:
+        own, name = self._walks[entry.file], entry.method or entry.name
         importers = self._users.get((entry.file, ""), [])
         # What a package offers may be for others, but a program's leftovers are for nobody.
         is_offered = any(os.path.basename(walk.file) == "__init__.py" for walk in importers)
         walks = [own, *importers]
         is_named = any(
-            entry.name in walk.mentioned or not _CALL_BY_A_STRING.isdisjoint(walk.mentioned)
+            name in walk.mentioned or not _CALL_BY_A_STRING.isdisjoint(walk.mentioned)
             for walk in walks
         )
         is_in_a_program = any(walk.is_a_program for walk in walks) and not is_offered
-        if is_in_a_program and entry.name in own.plain and not is_named:
+        if entry.method:  # an object goes to files that never import its class
+            is_named = is_named or any(name in walk.mentioned for walk in self._walks.values())
+        if is_in_a_program and entry in own.plain and not is_named:
             self._unused.add(entry)
             return reach.doubting(ALL)
         return reach
@@ -141,7 +146,7 @@ class Callers:
         called = made.within(reduce(Reach.union, calls, NOWHERE))
         if any(entry in walk.followed for walk in walks):
             return called.union(self._runs(owner))
-        return called if calls else made
+        return called if calls else self._unless_unused(entry, made)
 
 
 def _inits_above(file: str) -> Iterator[str]:

@@ -2,15 +2,27 @@
 
 import ast
 
-from ...knowledge.machines import ALL
+from ...knowledge.machines import ALL, BY_DEFAULT
 from . import definitions, devices, external_calls, operations, settings, tensors, workers
 from .conditions import ANSWERS
-from .names import hint_of, last_name, unserved_by, word_set
-from .values import UNKNOWN, Definition, Dotted, Instance, Method, Record, Tensor, Value, exactly
+from .names import SETTING, Hint, hint_of, last_name, unserved_by, word_set
+from .values import (
+    UNKNOWN,
+    Const,
+    Definition,
+    Dotted,
+    Instance,
+    Method,
+    Record,
+    Tensor,
+    Value,
+    exactly,
+)
 from .walk import Call, Walk
 
 _ENDS = word_set("sys.exit os._exit os.abort pytest.skip pytest.fail pytest.exit")
 _MAKE_NO_TENSOR = ("torch.backends.", "torch.distributed.")
+_NO_GROUP = Value(((BY_DEFAULT, Const(False)),), Hint(SETTING))  # until the program starts one
 
 
 def evaluate(walk: Walk, node: ast.Call) -> Value:
@@ -41,7 +53,8 @@ def arguments(walk: Walk, node: ast.Call) -> Call:
     keywords = {keyword.arg or "**": walk.value(keyword.value) for keyword in node.keywords}
     more = keywords.pop("**", None)
     if more and isinstance(more.sole, Record):
-        keywords = {**{k: it for k, it in more.sole.attributes.items() if it.known}, **keywords}
+        entries, there = more.sole.attributes, more.known[0][0]
+        keywords = {**{key: it.on(there) for key, it in entries.items() if it.known}, **keywords}
     return Call(node, given, keywords, more is not None or spread is not None)
 
 
@@ -107,6 +120,10 @@ def _object(walk: Walk, instance: Instance, call: Call) -> Value:
 def _imported(walk: Walk, name: str, call: Call) -> Value | None:
     if name in ANSWERS:
         return ANSWERS[name]
+    if name == "torch.distributed.is_initialized":
+        return walk.settings.get("group", _NO_GROUP)
+    if name == "torch.distributed.init_process_group":
+        walk.store(walk.settings, "group", _NO_GROUP._replace(known=()))
     if name == "torch.device":
         return devices.make_device(call)
     if name == "torch.accelerator.current_accelerator":

@@ -7,7 +7,7 @@ its user may give. A default is known in the first alone.
 from ...knowledge.machines import ALL, BY_DEFAULT, either
 from .conditions import device_kind
 from .names import hint_of, word_set, words_of
-from .values import Const, Definition, Device, File, Instance, Record, Scope, Value, gathered
+from .values import Const, Definition, Device, File, Instance, Record, Scope, Value
 from .walk import Walk
 
 CONFIG_SUFFIXES = (".json", ".yaml", ".yml", ".toml", ".ini", ".cfg")
@@ -21,7 +21,7 @@ _MODES = word_set(
 
 def by_default(value: Value) -> Value:
     """Known only until it is overridden."""
-    return gathered(value.cases(BY_DEFAULT), value.hint)
+    return value.on(BY_DEFAULT)
 
 
 def names_a_device(thing: object) -> bool:

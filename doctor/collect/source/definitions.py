@@ -11,6 +11,7 @@ from .defaults import by_default, is_an_option, loosen, matters
 from .names import HARDWARE, SETTING, Hint, hint_of, last_name, others_than, unserved_by
 from .values import (
     UNKNOWN,
+    Const,
     Definition,
     Dotted,
     Entry,
@@ -29,6 +30,7 @@ Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 _DEEPEST = 12
 _SHORT = 12  # statements; such a function is often a guard, and is cheap to follow
 _MOST_WALKS, _MOST_SHORT_WALKS = 4, 200
+_MOST_ELSEWHERE = 2400  # statements of other files, for one walk; repeats get only the first part
 _AN_EXIT = 5  # statements, at most, of a function that is there to end the program
 _PLAIN_BASES = ("BaseModel", "NamedTuple", "Struct")
 _MAKE_A_COMMAND = ("command", "option", "main", "wrap", "callback", "group")
@@ -207,7 +209,8 @@ def _fill_in(walk: Walk, instance: Instance, made: Definition, call: Call | None
         if call is None or not is_exact:
             if isinstance(default.sole, Instance):
                 loosen(walk, default.sole.attributes)
-            default = flags.flag(name, default, is_a_switch=True) if call else UNKNOWN
+            default = by_default(default) if call else UNKNOWN
+            default = flags.flag(name, default, True) if made.is_a_command else default
         elif default.constant is False:
             default = by_default(default)  # it may be switched on later
         instance.attributes[name] = given.get(name, default)
@@ -230,7 +233,7 @@ def follow(
     """Walks a function's body. With no call, its arguments are unknown."""
     node, before = function.node, walk.reach
     if isinstance(node, ast.ClassDef) or not _is_worth_a_walk(walk, function):
-        return Value((), function.hint)
+        return function.result
     function.walks, function.walked = function.walks + 1, function.walked.union(before)
     frame, aborted = Frame(function.module, Scope(function.scope), function), walk.aborted
     frame.instance, walk.aborted, stopped = instance, 0, walk.stopped
@@ -254,7 +257,10 @@ def follow(
     walk.reach = before.only(~walk.aborted).union(after)
     walk.aborted |= aborted
     varies = any(either(machines) != ALL for machines, _ in result.known)
-    function.hint = Hint(HARDWARE if varies else result.hint.level)
+    takes_nothing = not any(ast.iter_child_nodes(node.args))
+    is_plain = takes_nothing and all(isinstance(thing, Const) for _, thing in result.known)
+    hint = Hint(HARDWARE if varies else result.hint.level)
+    function.result = Value(result.on(before.possible).known if is_plain else (), hint)
     return result
 
 
@@ -266,13 +272,20 @@ def _note_followed(walk: Walk, called: Definition, after: Reach) -> None:
 
 
 def _is_worth_a_walk(walk: Walk, function: Definition) -> bool:
-    if len(walk.frames) > _DEEPEST or any(f.function is function for f in walk.frames):
+    if any(frame.function is function for frame in walk.frames):
         return False
-    if function.module is not walk.root and not walk.reach.possible:
-        return False
-    is_short = _statements_in(function) < _SHORT
+    statements, is_shallow = _statements_in(function), len(walk.frames) <= _DEEPEST
     is_new = walk.reach.within(function.walked) != walk.reach
-    return is_new or function.walks < (_MOST_SHORT_WALKS if is_short else _MOST_WALKS)
+    is_due = is_new or function.walks < (_MOST_SHORT_WALKS if statements < _SHORT else _MOST_WALKS)
+    if function.module is walk.root:
+        return is_shallow and is_due
+    budget = _MOST_ELSEWHERE // 4 if function.walks else _MOST_ELSEWHERE
+    if is_shallow and is_due and walk.reach.possible and walk.spent < budget:
+        walk.spent += statements + 1
+        return True
+    if is_new:
+        walk.declined.add(function.entry)
+    return False
 
 
 def _statements_in(function: Definition) -> int:
@@ -323,6 +336,6 @@ def _from_decorators(walk: Walk, command: Definition, taken: list[ast.arg]) -> d
             return {**values, taken[0].arg: config}
     made = walk.value(taken[0].annotation).sole if taken[0].annotation else None
     if isinstance(made, Definition) and made.fields:
-        call = Call(ast.Call(ast.Name(made.name), [], []), is_open=True)
+        made.is_a_command, call = True, Call(ast.Call(ast.Name(made.name), [], []), is_open=True)
         values[taken[0].arg] = exactly(construct(walk, made, call, made.node))
     return values

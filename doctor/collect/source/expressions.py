@@ -18,7 +18,7 @@ from . import (
 )
 from .conditions import compared, decided, device_kind, negated, truth
 from .defaults import loosen
-from .names import HARDWARE, SETTING, Hint, hint_of, last_name
+from .names import HARDWARE, SETTING, Hint, hint_of, last_name, word_set, words_of
 from .values import (
     UNKNOWN,
     Const,
@@ -40,6 +40,7 @@ from .walk import Walk
 _CUSTOMARY = {"torch": "torch", "nn": "torch.nn", "np": "numpy", "float": "builtins.float"}
 _CHOSEN_BY_THE_USER = {"args", "opt", "opts", "flags", "FLAGS", "accelerator", "fabric"}
 _PROPERTIES = ("property", "cached_property")
+_OF_A_COUNT = word_set("ngpu ngpus n num count")
 _LONGEST_LIST = 32
 
 
@@ -79,7 +80,7 @@ def member(walk: Walk, owner: Value, node: ast.Attribute) -> Value:
         method = found.sole
         if isinstance(method, Method) and definitions.decorated(method.function, *_PROPERTIES):
             found = definitions.follow(walk, method.function, None, method.instance)
-        return _called(walk, found, name)
+        return _called(walk, found.on(owner.known[0][0]), name)
     is_set_here = name in walk.survey.rebound_attributes
     if name == "device" and last_name(node.value) in _CHOSEN_BY_THE_USER and not is_set_here:
         return devices.CHOSEN._replace(hint=hint_of(name))
@@ -151,11 +152,21 @@ def _comparison(walk: Walk, node: ast.Compare) -> Value:
     if any(isinstance(operand.sole, Tensor) for operand in operands):
         return tensors.place_of(operands) if isinstance(node.ops[0], ast.Lt | ast.Gt) else UNKNOWN
     left, relation, right = operands[0], type(node.ops[0]), operands[1]
+    if _counts_devices(node.left) and isinstance(right.constant, int):
+        # Where a name says that there is none, so that the other branch is taken for sure.
+        known = sum(machines for machines, _ in left.known)
+        left = gathered((*left.known, (left.hint.false_on & ~known, Const(0))), left.hint)
     if text_of(right.sole) == "os.environ" and relation in (ast.In, ast.NotIn):
         is_set = records.variable(left.constant, exactly(Const(False)))
         is_set = is_set._replace(hint=Hint(is_set.hint.level))
         return is_set if relation is ast.In else negated(is_set)
     return releases.compared(left, relation, right) or compared(left, relation, right)
+
+
+def _counts_devices(node: ast.expr) -> bool:
+    if isinstance(node, ast.Call) and last_name(node.func) == "len":
+        return True
+    return not words_of(last_name(node)).isdisjoint(_OF_A_COUNT)
 
 
 def _unary(walk: Walk, node: ast.UnaryOp) -> Value:
@@ -206,6 +217,13 @@ def _comprehension(walk: Walk, node: ast.ListComp | ast.DictComp) -> Value:
     return UNKNOWN
 
 
+def _conditional(walk: Walk, node: ast.IfExp) -> Value:
+    test = walk.value(node.test)
+    if isinstance(node.body, ast.Subscript) and last_name(node.body.value) == "argv":
+        test = decided(0, BY_DEFAULT)  # sys.argv[1] if len(sys.argv) > 1 else "cuda"
+    return walk.fork(test, lambda: walk.value(node.body), lambda: walk.value(node.orelse))
+
+
 def _named(walk: Walk, node: ast.NamedExpr) -> Value:
     value = walk.value(node.value)
     walk.assign(node.target, value)
@@ -232,9 +250,7 @@ HANDLERS: dict[type, Callable[[Walk, Any], Value]] = {
     ast.UnaryOp: _unary,
     ast.BinOp: _binary,
     ast.JoinedStr: _text,
-    ast.IfExp: lambda walk, node: walk.fork(
-        walk.value(node.test), lambda: walk.value(node.body), lambda: walk.value(node.orelse)
-    ),
+    ast.IfExp: _conditional,
     ast.Lambda: definitions.define,
     ast.NamedExpr: _named,
     ast.Dict: records.literal,

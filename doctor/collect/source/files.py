@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
+from itertools import islice
 from pathlib import Path
 
 from ...base.errors import UsageError
@@ -12,6 +13,7 @@ from ...base.errors import UsageError
 _SUFFIXES = (".py", ".pyw", ".ipynb")
 _NOT_SOURCE = ("__pycache__", "node_modules", "site-packages")
 _MARKS_OF_AN_ENVIRONMENT = ("pyvenv.cfg", "conda-meta")
+_MOST_FOLDERS, _MANY = 5000, 100
 
 
 @dataclass
@@ -53,8 +55,13 @@ def _variants(pattern: str) -> Iterator[str]:
 
 
 def files_under(folder: str) -> Iterator[str]:
-    """All that a scan of it would read, one at a time."""
-    return _files_under(folder, Found())
+    """A project's source, without searching its data sets."""
+    for place, folders, names in islice(os.walk(folder), _MOST_FOLDERS):
+        files = [os.path.join(place, name) for name in sorted(filter(_is_source, names))]
+        is_data = not files and len(folders) + len(names) > _MANY
+        inside = () if is_data else sorted(folders)
+        folders[:] = (name for name in inside if _holds_source(os.path.join(place, name)))
+        yield from files
 
 
 def _files_under(top: str, found: Found) -> Iterator[str]:
@@ -76,8 +83,12 @@ def _files_under(top: str, found: Found) -> Iterator[str]:
         kept = list(filter(is_wanted, inside))
         found.links += filter(os.path.islink, kept)
         folders[:] = map(os.path.basename, kept)
-        files = (name for name in sorted(names) if name.endswith(_SUFFIXES) and name[0] != ".")
+        files = sorted(filter(_is_source, names))
         yield from filter(is_wanted, (os.path.join(folder, name) for name in files))
+
+
+def _is_source(name: str) -> bool:
+    return name.endswith(_SUFFIXES) and name[0] != "."
 
 
 def _holds_source(folder: str) -> bool:

@@ -22,7 +22,8 @@ _LONGEST_CHAIN = 8  # of modules that hand one name on
 def route(walk: Walk, level: int, name: str) -> Route | None:
     """Where an import leads in the project. It notes that those modules run from here."""
     found = walk.project.route(walk.frame.module.parsed, level, name)
-    if found and walk.reach.possible:  # a lazy package names its modules for type checkers alone
+    # A lazy package names its modules for type checkers alone.
+    if found and walk.reach.possible and walk.frames[0].module is walk.root:
         is_tried = not walk.frame.caught.isdisjoint(("Exception", "BaseException"))
         for file in walk.project.modules_on(found)[0]:
             walk.use(file, "", walk.reach.excusing(ALL if is_tried else 0))

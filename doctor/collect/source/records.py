@@ -113,5 +113,4 @@ def _update(walk: Walk, record: Value, other: Value) -> None:
         loosen(walk, record.sole.attributes)
         given = other.sole.attributes if isinstance(other.sole, Record | Instance) else {}
         for name, value in list(given.items()):
-            known = gathered(value.cases(other.known[0][0]), value.hint)
-            walk.store(record.sole.attributes, name, known)
+            walk.store(record.sole.attributes, name, value.on(other.known[0][0]))

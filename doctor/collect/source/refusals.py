@@ -39,9 +39,11 @@ def _least_of(spared: Machines) -> str:
 def _doubt(walk: Walk, test: ast.expr) -> str | None:
     if not walk.follows_calls:
         return "That holds wherever this module is imported."
-    survey = walk.survey
+    surveys = [module.parsed.survey for module in walk.modules.values()]
     for name in (last_name(part) for part in ast.walk(test) if isinstance(part, ast.expr)):
-        asks = name.endswith(ASK_THE_MACHINE) or name in survey.guards or name in survey.asking
+        asks = name.endswith(ASK_THE_MACHINE) or any(
+            name in it.guards | it.asking for it in surveys
+        )
         if name and (asks or hint_of(name).true_on or "device" in words_of(name)):
             return None
     return "What it tests is known by its name alone."

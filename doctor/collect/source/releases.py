@@ -8,7 +8,7 @@ from typing import Any
 
 from packaging.version import InvalidVersion, Version
 
-from .values import UNKNOWN, Const, Items, Release, Value, exactly
+from .values import Const, Items, Release, Value, exactly
 from .walk import Call, Walk
 
 _ORDERS: dict[object, Callable[[Any, Any], bool]] = {
@@ -58,7 +58,7 @@ def _ordered(left: Version | None, order: object, right: Version | None) -> Valu
 def _version(value: Value) -> Version | None:
     if isinstance(thing := value.sole, Release):
         return thing.version
-    parts = thing.values if isinstance(thing, Items) else (value or UNKNOWN,)
+    parts = thing.values if isinstance(thing, Items) else (value,)
     try:
         return Version(".".join(str(part.constant) for part in parts))
     except InvalidVersion:

@@ -17,11 +17,15 @@ _LONGEST_NAME = 80
 
 
 def _runs(statement: ast.stmt) -> bool:
-    """A main guard, or a loop that steps a model: what only a program has at its top level."""
+    """What only a program has at its top level: a main guard, main(), or a training loop."""
     if isinstance(statement, ast.If):
         return any(getattr(part, "id", "") == "__name__" for part in ast.walk(statement.test))
+    if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call):
+        return last_name(statement.value.func) == "main"
     calls = (it.func for it in ast.walk(statement) if isinstance(it, ast.Call))
-    return isinstance(statement, _LOOPS) and any(last_name(it) in _STEPS for it in calls)
+    return isinstance(statement, (*_LOOPS, ast.With)) and any(
+        last_name(it) in _STEPS for it in calls
+    )
 
 
 class Survey:

@@ -133,7 +133,7 @@ class Definition:
         self.is_done = False
         self.walks = 0
         self.walked = NOWHERE
-        self.hint = NO_HINT  # of its last result
+        self.result = UNKNOWN  # as much of its last as holds for the next call
 
 
 class Instance:
@@ -191,6 +191,10 @@ class Value(NamedTuple):
 
     def can_be(self, *types: type) -> bool:
         return any(isinstance(thing, types) for _, thing in self.known)
+
+    def on(self, machines: Machines) -> "Value":
+        """Unknown on the other machines."""
+        return self if machines == ALL else gathered(self.cases(machines), self.hint)
 
     def only(self, kind: type) -> "Value":
         """Unknown wherever it is something else."""

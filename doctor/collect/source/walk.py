@@ -105,6 +105,8 @@ class Walk(ABC):
         self.sightings: list[Seen] = []
         self.uses: dict[tuple[str, str], dict[Entry, Reach]] = {}
         self.followed: set[Entry] = set()  # in other files
+        self.declined: set[Entry] = set()  # called there too, in a way that was not followed
+        self.spent = 0  # statements of other files that were walked
         self._trail: list[tuple[Scope, str, Value | None]] = []
 
     @abstractmethod
@@ -232,6 +234,7 @@ class Walk(ABC):
             return
         # Workers are started by a line of the script, wherever their loader is made.
         top, here = details.get("top"), self.frame.module.parsed
+        here = self.modules[getattr(node, "file", here.file)].parsed
         origin = (None if top else origin) or node
         file = self.root.parsed.file if top else getattr(origin, "file", here.file)
         line, (made_at, column) = _position(node)[0], _position(origin)

@@ -23,12 +23,14 @@ from .values import (
     Tensor,
     Value,
     exactly,
+    text_of,
 )
 from .walk import Call, Frame, Walk
 
 _PREPARE_A_TEST = ("setUpClass", "setUp", "setup_class", "setup_method")
 _GET_THE_BATCH = ("forward", "training_step", "validation_step")
 _RUN_BY_OTHERS = ("test", "main")
+_CALLED_ON_A_MODULE = ("forward", "train", "eval", "to", "state_dict", "load_state_dict")
 _MOST_MODULES = 48  # that one walk loads
 
 
@@ -97,29 +99,21 @@ class Walker(Walk):
         self.sightings, self.uses, self.followed = [], {}, set()
         self.definitions, self.method_calls = {}, {}
         self._top_level(parsed)
-        vars(self).update(state, start_method=self.start_method)
+        vars(self).update(state, start_method=self.start_method, spent=self.spent)
         return module
 
     def _summary(self, parsed: Parsed) -> Walked:
         surveys = [module.parsed.survey for module in self.modules.values()]
-        kinds = (ast.FunctionDef, ast.ClassDef)
-        plain = [
-            it.name for it in parsed.tree.body if isinstance(it, kinds) and not it.decorator_list
-        ]
         return Walked(
             parsed.file,
             self.sightings,
             parsed.problems,
             parsed.cells,
             self.uses,
-            self.followed,
+            self.followed - self.declined,
             self.method_calls,
             parsed.survey.mentioned | parsed.survey.quoted,
-            [
-                name
-                for name in plain
-                if not (parsed.cells or name.lower().startswith(_RUN_BY_OTHERS))
-            ],
+            () if parsed.cells else {d.entry for d in self.definitions.values() if _is_plain(d)},
             parsed.survey.is_a_program,
             parsed.survey.names_a_device,
             self.start_method,
@@ -166,6 +160,7 @@ class Walker(Walk):
                 made.walked = self.reach
         if tensors.is_module(instance):
             place = ast.copy_location(ast.Constant(None), made.node)
+            vars(place)["file"] = made.module.parsed.file
             tensors.convert_module(self, instance, place, exactly(Device(LIKELY)), None)
         made.attributes = dict(instance.attributes)
 
@@ -179,3 +174,16 @@ class Walker(Walk):
             dict.fromkeys(owner.module.parsed.survey.rebound_attributes, UNKNOWN)
         )
         return instance
+
+
+def _is_plain(definition: Definition) -> bool:
+    """Whether it runs only where its name is spelled out, and not by a decorator or a base."""
+    name, owner = definition.name, definition.owner
+    is_global = name and definition.scope is definition.module.scope
+    if not is_global or getattr(definition.node, "decorator_list", ()):
+        return False
+    if owner is None:
+        return not name.lower().startswith(_RUN_BY_OTHERS)
+    bases = {text_of(it) for it in definitions.lineage(owner) if not isinstance(it, Definition)}
+    is_a_hook = name.startswith(("_", *_RUN_BY_OTHERS)) or name in _CALLED_ON_A_MODULE
+    return bases <= {"torch.nn.Module"} and not is_a_hook

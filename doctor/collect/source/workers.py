@@ -73,7 +73,7 @@ def watch_use(walk: Walk, last: str, call: Call) -> Value | None:
 
 def start(walk: Walk, workers: Workers, node: ast.expr) -> None:
     """Records that they start here, if a spawned process would come by on its import."""
-    if walk.importing is not None and not walk.is_notebook:
+    if walk.importing is not None and not walk.root.parsed.cells:
         for machines, doubt in ((workers.sure, None), (workers.unsure, _UNKNOWN_COUNT)):
             details = {"method": workers.method, "top": walk.importing}
             walk.see("start", workers.name, node, machines, workers.origin, doubt, **details)

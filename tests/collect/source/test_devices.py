@@ -119,6 +119,13 @@ UNGUARDED = snippets("""
     else:
         model.cuda()  # error
 
+    def train(rank):
+        model.to("cuda:{:d}".format(rank))  # error
+    if h.num_gpus > 1:
+        spawn(train)
+    else:
+        train(0)
+
     if args.rank == 0:
         print("first")
     model.cuda()  # error

@@ -180,7 +180,7 @@ def test_a_guard_is_decided_as_python_would_on_a_mac(tmp_path_factory, test, for
     for atom, answer in ATOMS.items():
         plain = plain.replace(atom, atom if answer is None else str(answer))
     outcomes = [eval(plain, {"flag": flag}) for flag in (True, False)]
-    file = tmp_path_factory.getbasetemp() / "guard.py"
+    file = tmp_path_factory.mktemp("guard") / "guard.py"
     file.write_text("import sys, torch\n" + form.format(test))
     # A device that depends on the flag is not known, and so is not judged.
     fails = all(outcomes) if "'cpu'" in form else any(outcomes)

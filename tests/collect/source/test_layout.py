@@ -128,4 +128,4 @@ def test_each_program_in_one_other_layout(tmp_path, program):
     st.sampled_from([".py", ".ipynb"]),
 )
 def test_any_layout(tmp_path_factory, program, seed, suffix):
-    holds(tmp_path_factory.getbasetemp(), program, seed, suffix)
+    holds(tmp_path_factory.mktemp("layout"), program, seed, suffix)

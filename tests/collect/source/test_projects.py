@@ -1,5 +1,6 @@
 """Several files, each of which starts at a line `--- NAME`. A mark says what is expected."""
 
+import json
 import re
 from dataclasses import replace
 
@@ -248,6 +249,15 @@ def test_a_finding_names_the_lines_of_other_files(tmp_path):
         ("a.py", ("w.py", 2, "used"), ("a.py", 2, "caller")),
         ("w.py", ("a.py", 2, "caller")),
     }
+
+
+def test_a_notebook_needs_no_main_guard_for_what_it_calls(tmp_path):
+    loop = "def fit(data):\n    list(torch.utils.data.DataLoader(data, num_workers=2))"
+    book = {"cells": [{"cell_type": "code", "source": "from loop import fit\nfit(data)"}]}
+    write(tmp_path, f"--- loop.py\n{loop}\n--- a.ipynb\n{json.dumps(book)}")
+    assert not scanned(tmp_path)
+    (tmp_path / "a.py").write_text(book["cells"][0]["source"])
+    assert places(scanned(tmp_path)) == {(str(tmp_path / "a.py"), 2, "error")}
 
 
 def test_an_excluded_file_informs_and_is_not_judged(tmp_path):

@@ -152,6 +152,17 @@ DEFAULTS = snippets("""
     if int(os.environ.get("RANK", -1)) != -1 or "WORLD_SIZE" in os.environ:
         torch.distributed.init_process_group("nccl")
 
+    def gather(x):
+        if torch.distributed.is_initialized():
+            return x.cuda()
+    gather(x)
+
+    def gather(x):
+        if torch.distributed.is_initialized():
+            return x.cuda()  # warning
+    torch.distributed.init_process_group("gloo")
+    gather(x)
+
     config = {"train": {"device": "cuda"}}  # error
     model.to(config["train"]["device"])
 
@@ -176,6 +187,20 @@ DEFAULTS = snippets("""
             self.device = "cuda"  # warning
             self.__dict__.update(given)
     x.to(Settings(given).device)
+
+    model.to(sys.argv[1] if len(sys.argv) > 1 else "cuda")  # warning
+
+    options = {"device": "cuda"} if torch.cuda.is_available() else others()
+    torch.zeros(1, **options).to(options["device"]).to(options.device)
+
+    class Net(nn.Module):
+        def forward(self, x):
+            return x.cuda()  # error
+        def timed(self):
+            torch.cuda.synchronize()  # warning
+    def main():
+        fit(Net())
+    main()
 
     def old(x):
         return x.cuda()  # warning
