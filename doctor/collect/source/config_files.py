@@ -49,6 +49,12 @@ def path_of(*parts: Value) -> Value:
     )
 
 
+def ending_in(end: Value) -> Value | None:
+    """The path of folder + "/config.yaml"."""
+    text = _text(end.sole) or ""
+    return exactly(File(text[1:])) if text[:1] == "/" and text.endswith(CONFIG_SUFFIXES) else None
+
+
 def _text(thing: object) -> str | None:
     text = thing.tail if isinstance(thing, File) else getattr(thing, "value", None)
     return text if isinstance(text, str) else None

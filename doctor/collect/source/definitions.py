@@ -33,16 +33,21 @@ _MOST_WALKS, _MOST_SHORT_WALKS = 4, 200
 _MOST_ELSEWHERE = 2400  # statements of other files, for one walk; repeats get only the first part
 _AN_EXIT = 5  # statements, at most, of a function that is there to end the program
 _PLAIN_BASES = ("BaseModel", "NamedTuple", "Struct")
-_MAKE_A_COMMAND = ("command", "option", "main", "wrap", "callback", "group")
 
 
 def define(walk: Walk, node: Function | ast.ClassDef) -> Value:
     """Binds a function or a class. A class's body is walked now, and a function's when called."""
     reach = before = walk.reach
+    wrappers = []  # the project's decorators that ask for the hardware
     for decorator in getattr(node, "decorator_list", ()):
-        reach = marked(reach, walk.value(decorator), decorator)
-        if isinstance(decorator, ast.Name) and decorator.id in walk.survey.asking:
-            reach = reach.excusing(ALL)
+        mark = walk.value(decorator)
+        reach = marked(reach, mark, decorator)
+        if isinstance(asker := mark.sole, Definition):
+            survey = asker.module.parsed.survey
+            if asker.name in survey.asking:
+                reach = reach.excusing(ALL)
+            elif asker.node in survey.asking_within:
+                wrappers.append(asker)
     reach, walk.reach = reach.within(walk.reach), before  # a decorator guards nothing else
     outer = walk.frame.function
     owner = outer if outer and isinstance(outer.node, ast.ClassDef) else None
@@ -62,9 +67,13 @@ def define(walk: Walk, node: Function | ast.ClassDef) -> Value:
         _note_fields(defined, node)
         walk.frames.pop()
         walk.reach = before
+    value = exactly(defined)
+    for wrapper in reversed(wrappers):
+        wrapped = follow(walk, wrapper, Call(ast.Call(ast.Name(wrapper.name), [], []), [value]))
+        value = wrapped if wrapped.can_be(Definition) else value
     if not isinstance(node, ast.Lambda):
-        walk.bind(node.name, exactly(defined))
-    return exactly(defined)
+        walk.bind(node.name, value)
+    return value
 
 
 def _entry_of(walk: Walk, node: Function | ast.ClassDef, owner: Definition | None) -> Entry:
@@ -219,14 +228,6 @@ def _fill_in(walk: Walk, instance: Instance, made: Definition, call: Call | None
             follow(walk, method.function, None, instance)
 
 
-def is_a_command(function: Definition) -> bool:
-    """Whether its arguments come from the command line."""
-    made = (
-        it.func for it in getattr(function.node, "decorator_list", ()) if isinstance(it, ast.Call)
-    )
-    return function.is_a_command or any(last_name(each) in _MAKE_A_COMMAND for each in made)
-
-
 def follow(
     walk: Walk, function: Definition, call: Call | None, instance: Instance | None = None
 ) -> Value:
@@ -314,7 +315,7 @@ def _parameters(
         *zip(others, taken.kw_defaults, strict=False),
     )
     defaults = {name: it for name, it in pairs if it and name not in passed}
-    if is_a_command(function):
+    if function.is_a_command:
         values |= {name: flags.flag(name, walk.value(it), True) for name, it in defaults.items()}
         values |= _from_decorators(walk, function, [*taken.posonlyargs, *taken.args][len(given) :])
     elif call and not call.is_open:

@@ -17,7 +17,7 @@ from . import (
     tensors,
 )
 from .conditions import compared, decided, device_kind, negated, truth
-from .defaults import loosen
+from .defaults import by_default, loosen
 from .names import HARDWARE, SETTING, Hint, hint_of, last_name, word_set, words_of
 from .values import (
     UNKNOWN,
@@ -58,7 +58,8 @@ def _called(walk: Walk, value: Value, name: str) -> Value:
     if hint.level < HARDWARE and name in walk.survey.guards and not _is_known(value):
         hint = Hint(HARDWARE)
     if hint.level == HARDWARE and value.known == ((ALL, Const(True)),):
-        return Value((), Hint(SETTING))  # USE_GPU = True is a switch, for its user to set
+        # USE_GPU = True is a switch, for its user to set.
+        return Value(by_default(value).known, Hint(SETTING))
     is_clearer = hint.level >= value.hint.level and not value.hint.true_on
     return Value(value.known, hint) if hint.level and is_clearer else value
 
@@ -184,6 +185,8 @@ def _binary(walk: Walk, node: ast.BinOp) -> Value:
         return exactly(device)
     if isinstance(node.op, ast.Div) and (path := config_files.path_of(left, right)).known:
         return path
+    if isinstance(node.op, ast.Add) and (path := config_files.ending_in(right)):
+        return path
     known = tensors.combined(left, right).known if left.known or right.known else ()
     return Value(known, Hint(max(left.hint.level, right.hint.level)))
 
@@ -193,7 +196,9 @@ def _text(walk: Walk, node: ast.JoinedStr) -> Value:
     device = devices.formatted(parts[0].sole) if len(parts) == 2 else None
     if device and parts[0].constant == f"{device.name}:":
         return devices.numbered(device.name, parts[1], node)
-    return parts[0] if len(parts) == 1 and isinstance(parts[0].constant, str) else UNKNOWN
+    if len(parts) == 1 and isinstance(parts[0].constant, str):
+        return parts[0]
+    return (config_files.ending_in(parts[-1]) if parts else None) or UNKNOWN
 
 
 def _items(walk: Walk, node: ast.List | ast.Tuple | ast.Set) -> Value:

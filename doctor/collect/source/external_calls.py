@@ -5,7 +5,7 @@ from . import definitions, devices, flags, modules, tensors, workers
 from .conditions import decided, device_kind, truth
 from .defaults import loosen, names_a_device
 from .names import HARDWARE, NO_HINT, Hint, hint_of, insists, others_than, word_set
-from .values import UNKNOWN, Const, Device, Dotted, Instance, Value
+from .values import UNKNOWN, Const, Device, Dotted, Instance, Value, exactly
 from .walk import Call, Walk
 
 _ASK_ABOUT_THEIR_ARGUMENT = word_set(
@@ -43,6 +43,8 @@ def _builtin(walk: Walk, name: str, first: Value) -> Value | None:
         return decided(*truth(first), first.hint.level)
     if name == "str":
         return Value(first.map(lambda it: it if names_a_device(it) else None).known, first.hint)
+    if name == "len" and isinstance(first.constant, tuple):
+        return Value(exactly(Const(len(first.constant))).on(first.known[0][0]).known, first.hint)
     if name == "int" and first.can_be(Const):
         return Value(first.map(flags.as_number).known, Hint(first.hint.level))
     if name in ("exit", "quit"):

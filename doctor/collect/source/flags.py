@@ -15,6 +15,8 @@ _PARSE = ("parse_args", "parse_known_args", "parse_intermixed_args")
 
 def flag(name: str, default: Value | None, is_a_switch: bool = False) -> Value:
     """What a flag holds. A user who gives --device is taken to name the target."""
+    if default and isinstance(default.sole, Items):  # --gpus 0 1
+        default = exactly(Const(tuple(each.constant for each in default.sole.values)))
     is_off = is_a_switch and default and default.constant is False and is_an_option(name)
     shipped = by_default(default) if default and (is_off or matters(name, default)) else UNKNOWN
     if name != "device":

@@ -9,6 +9,7 @@ from .names import last_name
 
 ASK_THE_MACHINE = ("is_available", "device_count", "cuda_available", "gpu_available")
 _SET_A_VARIABLE = ("setdefault", "putenv", "setenv")
+_MAKE_A_COMMAND = ("command", "option", "main", "wrap", "callback", "group")
 _STEPS = ("backward", "step", "train", "fit")
 _FUNCTIONS, _LOOPS = (ast.FunctionDef, ast.AsyncFunctionDef), (ast.For, ast.AsyncFor, ast.While)
 _PLACED = (ast.expr, ast.stmt)
@@ -28,10 +29,21 @@ def _runs(statement: ast.stmt) -> bool:
     )
 
 
+def _is_a_command(statement: ast.stmt) -> bool:
+    return getattr(statement, "name", "") == "main" or makes_a_command(statement)
+
+
+def makes_a_command(function: ast.AST) -> bool:
+    """Whether a decorator, such as click's or hydra's, calls it from the command line."""
+    made = (it.func for it in getattr(function, "decorator_list", ()) if isinstance(it, ast.Call))
+    return any(last_name(each) in _MAKE_A_COMMAND for each in made)
+
+
 class Survey:
     def __init__(self, tree: ast.Module, file: str) -> None:
         self._file = file
         self.is_a_program = file.endswith((".ipynb", "__main__.py")) or any(map(_runs, tree.body))
+        self.has_a_command = any(map(_is_a_command, tree.body))  # as an installed script calls
         self.names_a_device = False  # other than in a comparison, or else refuses to go on
         self.imports: list[tuple[int, str]] = []  # each with its count of leading dots
         self.quoted: set[str] = set()  # strings that could be names
@@ -41,6 +53,7 @@ class Survey:
         self.rebound_keys: set[str] = set()
         self.guards: set[str] = set()  # names and keys that hold an answer about the machine
         self.asking: set[str] = set()  # functions that put such a question
+        self.asking_within: set[ast.AST] = set()  # those, and the functions around them
         self.switched_on: set[str] = set()  # names and keys that are set to "1"
         self.statements_in: Counter[ast.AST] = Counter()  # each function
         self.assigned_in: dict[ast.AST, list[str]] = defaultdict(list)  # each loop
@@ -113,6 +126,7 @@ class Survey:
             if name.endswith(ASK_THE_MACHINE):
                 self.guards.update(targets)
                 self.asking.add(function)
+                self.asking_within.update(self._around)
         elif isinstance(node, ast.Name):
             for loop in self._around:
                 self.assigned_in[loop].append(name)

@@ -13,6 +13,7 @@ from ...knowledge.machines import ALL
 from .names import NO_HINT, Hint
 from .parsed import Parsed
 from .project import Route
+from .survey import makes_a_command
 
 # Where a tensor is, besides a named device.
 TARGET = "target"  # the device that the user chose for the program
@@ -129,7 +130,7 @@ class Definition:
         self.bases: list[object] = []
         self.attributes: dict[str, Value] = {}  # of the last object made
         self.fields: dict[str, Value] = {}  # of a class: its annotated names, and their defaults
-        self.is_a_command = False  # a parser of the command line fills in its parameters
+        self.is_a_command = makes_a_command(node)  # the command line fills in its parameters
         self.is_done = False
         self.walks = 0
         self.walked = NOWHERE

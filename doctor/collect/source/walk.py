@@ -89,7 +89,8 @@ class Walk(ABC):
         self.project, self.is_watched, self.torch = project, is_watched, torch
         self.root = Module(parsed)
         self.modules = {parsed.file: self.root}
-        self.follows_calls = parsed.survey.is_a_program or not packages_of(parsed.file)
+        is_run = parsed.survey.is_a_program or parsed.survey.has_a_command
+        self.follows_calls = is_run or not packages_of(parsed.file)
         self.settings = Scope()  # torch's default device and dtype
         self.flags = Record()
         self.frames = [Frame(self.root, self.root.scope)]

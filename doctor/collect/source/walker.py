@@ -133,7 +133,7 @@ class Walker(Walk):
         """From unseen code, which may well call to_gpu() only where there is one."""
         node, owner, name = definition.node, definition.owner, definition.name
         self.entry = definition.entry
-        self.certain = ALL if name == "main" or definitions.is_a_command(definition) else 0
+        self.certain = ALL if name == "main" or definition.is_a_command else 0
         runs_anywhere = isinstance(node, ast.ClassDef) and "forward" in definition.members
         if not (runs_anywhere or name.lower().startswith("test")):
             is_trusted = packages_of(definition.module.parsed.file) or name in NUMBERED

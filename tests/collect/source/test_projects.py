@@ -140,6 +140,52 @@ PROJECTS = snippets("""
     if __name__ == "__main__":
         getattr(nets, name)(x)
 
+    --- wrappers.py
+    def maybe(function):
+        def inner(*given):
+            if torch.cuda.is_available():
+                return function(*given)
+        return inner
+    def timed(function):
+        def outer(*given):
+            if torch.cuda.is_available():
+                torch.cuda.synchronize()
+            return function(*given)
+        return outer
+    --- train.py
+    from wrappers import maybe, timed
+    @maybe
+    def warm(x):
+        x.cuda()
+    @timed
+    def step(x):
+        x.cuda()  # error
+    warm(x)
+    step(x)
+
+    --- app/__init__.py
+    --- app/cli.py
+    import click
+    from .engine import run
+    @click.command()
+    @click.option("--device", default="cuda")  # warning
+    def train(device):
+        run(device)
+    --- app/engine.py
+    def run(where):
+        net().to(where)
+
+    --- config.yaml
+    use_gpu: true
+    use_nccl: false
+    --- train.py
+    import yaml
+    config = yaml.safe_load(open(f"{HERE}/config.yaml"))
+    if config["use_nccl"]:
+        torch.distributed.init_process_group("nccl")
+    if config["use_gpu"]:
+        x.cuda()  # warning
+
     --- a.py
     import b
     def ping(x):

@@ -74,6 +74,13 @@ DEFAULTS = snippets("""
         parser.error("give it")
     model.cuda()  # error
 
+    parser.add_argument("--gpus", type=int, nargs="+", default=[0])
+    if len(parser.parse_args().gpus) > 0:
+        model.cuda()  # warning
+
+    USE_CUDA = True
+    model.to("cuda" if USE_CUDA else "cpu")  # warning
+
     import click
     @click.command()
     @click.option("--gpu/--no-gpu", default=True)
