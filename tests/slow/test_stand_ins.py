@@ -1,4 +1,4 @@
-"""--stand-ins, on the real torchvision, timm, pycocotools, ultralytics and PyG."""
+"""--stand-ins, on the real libraries that the dev extra lacks."""
 
 import shutil
 
@@ -26,11 +26,30 @@ model = nn.GCNConv(1433, 7).cuda()
 model(graph.x, graph.edge_index).sum().backward()
 torch.optim.SGD(model.parameters(), 0.1).step()
 """
+HUB_DATA = """\
+import torch
+from datasets import load_dataset
+digits = load_dataset("mnist", "mnist")
+assert (digits.num_rows, digits["test"][9]["image"].mode) == ({"train": 60000, "test": 10000}, "L")
+cifar = load_dataset("uoft-cs/cifar100", split="test[:5%]")
+assert (len(cifar), cifar[0]["img"].size) == (500, (32, 32))
+assert cifar.features["fine_label"].int2str(cifar[99]["fine_label"]) == "worm"
+torch.nn.Linear(1, 1).cuda()(torch.ones(1).cuda()).backward()
+load_dataset("somebody/mnist")
+"""
 
 
 @pytest.fixture(scope="module")
 def python(tmp_path_factory):
-    packages = ("torchvision", "timm", "scipy", "pycocotools", "ultralytics", "torch_geometric")
+    packages = (
+        "torchvision",
+        "timm",
+        "scipy",
+        "pycocotools",
+        "ultralytics",
+        "torch_geometric",
+        "datasets",
+    )
     return scratch_environment(tmp_path_factory.mktemp("env"), *packages)
 
 
@@ -84,3 +103,9 @@ def test_ultralytics_trains_with_neither_weights_nor_images(rehearsed):
 def test_a_citation_graph_has_its_real_sizes(rehearsed):
     report, names = rehearsed("--device a100 --stand-ins", "-c", GRAPH)
     assert (blockers(report), report["verdict"], names) == ("", "pass", ["Cora"])
+
+
+def test_the_hubs_classic_image_sets_are_replaced_and_no_other(rehearsed):
+    report, names = rehearsed("--device a100 --stand-ins", "-c", HUB_DATA)
+    assert names == ["mnist", "uoft-cs/cifar100"]
+    assert (report["stopped"]["cause"], "somebody/mnist" in blockers(report)) == ("input", True)

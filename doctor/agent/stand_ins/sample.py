@@ -72,7 +72,7 @@ class Sample:
         key = size, suffix, index % _PICTURES
         if key not in self._pictures:
             grain = Image.frombytes("RGB", (_GRAIN, _GRAIN), self.noise(3 * _GRAIN**2))
-            self._pictures[key] = _encoded(grain.resize(size, resample=0), suffix)
+            self._pictures[key] = encoded(grain.resize(size, resample=0), suffix)
         return self.write(name, self._pictures[key])
 
     def mask(self, name: str, mode: str, size: Size, ground: Any, objects: Sequence[Any]) -> None:
@@ -84,7 +84,7 @@ class Sample:
             mask.putpalette([level for level in range(256) for _ in "RGB"])
         for value, box in zip(objects, boxes(len(objects) - 1, size)):
             mask.paste(Image.new(mode, (box[2] - box[0], box[3] - box[1]), value), box)
-        self.write(name, _encoded(mask, ".png"))
+        self.write(name, encoded(mask, ".png"))
 
     def classes(
         self,
@@ -99,7 +99,8 @@ class Sample:
             self.picture(os.path.join(name, classes[label], leaf), index, sizes)
 
 
-def _encoded(image: Any, suffix: str) -> bytes:
+def encoded(image: Any, suffix: str) -> bytes:
+    """A PIL image as the content of a file."""
     from PIL import Image
 
     buffer = io.BytesIO()

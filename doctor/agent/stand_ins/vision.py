@@ -17,8 +17,8 @@ from typing import Any, Callable
 from .sample import PHOTOS, Sample, boxes, labels, numbered
 
 _ROWS = 200  # in the sample of a set that is held as one array
-_CIFAR10 = "airplane automobile bird cat deer dog frog horse ship truck"
-_CIFAR100 = """apple aquarium_fish baby bear beaver bed bee beetle bicycle bottle bowl boy bridge
+CIFAR10 = "airplane automobile bird cat deer dog frog horse ship truck"
+CIFAR100 = """apple aquarium_fish baby bear beaver bed bee beetle bicycle bottle bowl boy bridge
 bus butterfly camel can castle caterpillar cattle chair chimpanzee clock cloud cockroach couch crab
 crocodile cup dinosaur dolphin elephant flatfish forest fox girl hamster house kangaroo keyboard
 lamp lawn_mower leopard lion lizard lobster man maple_tree motorcycle mountain mouse mushroom
@@ -97,7 +97,7 @@ def _cifar(sample: Sample, asked: Asked) -> int:
     import numpy
 
     data = asked.self
-    names = (_CIFAR100 if data.meta["key"] == "fine_label_names" else _CIFAR10).split()
+    names = (CIFAR100 if data.meta["key"] == "fine_label_names" else CIFAR10).split()
     targets = labels(len(names), _ROWS)
     pixels = numpy.frombuffer(sample.noise(len(targets) * 3072), numpy.uint8).reshape(-1, 3072)
     batch = pickle.dumps({"data": pixels, "labels": targets})
