@@ -18,12 +18,12 @@ _Order = Callable[[int, int], bool]
 class Counter:
     """One expression, as the turns of the loops around it move it."""
 
-    def __init__(self, value: int, tick: int) -> None:
+    def __init__(self, value: int, innermost: Loop, tick: int) -> None:
         self.first = self.value = value
-        self.tick = tick
+        self.tick, self._turn = tick, (innermost.began, innermost.turns)
         self.end = float("inf")  # at which a test of it leaves the loop
         self.passed: set[tuple[_Order, int]] = set()  # thresholds, which stay behind it
-        self._strides: dict[tuple[str, int], int] = {}  # by loop; 0 where it is erratic
+        self._strides: dict[tuple[str, int], float] = {}  # for a turn of each loop; 0 where it is erratic
         self._sure: set[tuple[str, int]] = set()
 
     def observe(self, value: int, innermost: Loop, tick: int) -> None:
@@ -32,13 +32,15 @@ class Counter:
         mover = next((loop for loop in loops if loop.began <= self.tick < loop.turn_began), None)
         if mover is None:
             return
-        change, self.value, self.tick = value - self.value, value, tick
+        turns = mover.turns - self._turn[1] if mover.began == self._turn[0] else 1
+        change, self.value = (value - self.value) / turns, value
+        self.tick, self._turn = tick, (innermost.began, innermost.turns)
         if change < 0:
             self.first = value
             self.passed.clear()
         if change:
             before = self._strides.get(mover.place)
-            if change == 1 or change == before:
+            if change <= 1 or change == before:
                 self._sure.add(mover.place)
             is_steady = change > 0 and (before in (None, change) or mover is not innermost)
             self._strides[mover.place] = change if is_steady else 0
@@ -53,7 +55,7 @@ class Counter:
                 break
         return movers
 
-    def stride(self, movers: list[Loop]) -> int:
+    def stride(self, movers: list[Loop]) -> float:
         return self._strides[movers[0].place]
 
     def last(self, movers: list[Loop]) -> float:
@@ -76,6 +78,7 @@ class Count(int):
 
     def __mod__(self, period: Any) -> Any:
         rest = int(self) % period
+        period = _whole(period)
         if type(period) is not int or period <= 0 or not self._stands_for_all():
             return rest
         remainder = _Remainder(rest)
@@ -94,8 +97,9 @@ class Count(int):
         return any(c.bent.setdefault(own.place, own.turn_began) == own.turn_began for c in closing)
 
     def _compare(self, order: _Order, bound: Any) -> Any:
+        bound = _whole(bound)
         if type(bound) is not int:
-            return NotImplemented if not isinstance(bound, int) else order(int(self), bound)
+            return order(int(self), bound) if isinstance(bound, int) else NotImplemented
         now, counter, loop = order(int(self), bound), self.counter, self.movers[0]
         turning = bound + (order in (operator.gt, operator.le))
         if turning <= int(self):
@@ -153,3 +157,8 @@ class _Remainder(int):
         return bool(self != 0)
 
     __hash__ = int.__hash__
+
+
+def _whole(number: Any) -> Any:
+    """People write 5e3."""
+    return int(number) if type(number) is float and number.is_integer() else number

@@ -64,10 +64,10 @@ class Pace:
             return value
         counter = self._counters.get(name)
         if counter is None or counter.tick < list(loop.outwards())[-1].began:
-            counter = self._counters[name] = Counter(value, self._tick)
+            counter = self._counters[name] = Counter(value, loop, self._tick)
         counter.observe(value, loop, self._tick)
         movers = counter.movers(loop)
-        if not (movers and 0 <= value - counter.value <= counter.stride(movers)):
+        if not (movers and 0 <= value - counter.value <= max(counter.stride(movers), 1)):
             return value
         if role != "exit" and not self._bends:
             return value

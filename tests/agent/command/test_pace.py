@@ -67,6 +67,7 @@ TESTS = (
     "if step % n == n - 1 and step > 1: mark(1)",
     "if step == n: mark(1)",
     "if step > n: mark(1)",
+    "if step % float(n) == 0 and step >= float(n): mark(1)",
     "due = step >= n; due and mark(1)",
     "if (step + 1) % n != 0: pass\n{indent}else: mark(1)",
 )
@@ -154,7 +155,7 @@ def test_a_warm_up_is_not_taken_for_an_evaluation(ready):
     new_optimizer()
     replay = []
     for step in range(10**6):
-        replay.append(infer())
+        replay.append(step > 70 and infer())
         if {ready}:
             if step % 4 == 0:
                 train()
