@@ -185,8 +185,8 @@ def _binary(walk: Walk, node: ast.BinOp) -> Value:
         return exactly(device)
     if isinstance(node.op, ast.Div) and (path := config_files.path_of(left, right)).known:
         return path
-    if isinstance(node.op, ast.Add) and (path := config_files.ending_in(right)):
-        return path
+    if isinstance(node.op, ast.Add) and (joined := config_files.ending_in(right)):
+        return joined
     known = tensors.combined(left, right).known if left.known or right.known else ()
     return Value(known, Hint(max(left.hint.level, right.hint.level)))
 

@@ -61,7 +61,7 @@ def declared(call: Call) -> tuple[str, Value]:
     if default is None and is_optional and not ("required" in call.keywords or call.is_open):
         default = exactly(Const(implied, call.node))
     if default and any(k.arg == "type" and last_name(k.value) == "int" for k in call.node.keywords):
-        default = default.map(as_number)
+        default = default.map(as_number) if default.can_be(Const) else default
     return str(name), flag(str(name), default, implied is not None)
 
 

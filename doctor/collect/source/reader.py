@@ -46,9 +46,9 @@ class Reader:
         self, files: Sequence[str], is_excluded: Callable[[str], bool] = lambda _: False
     ) -> list[Source]:
         """One for each file, and then for each other that holds a line which they depend on."""
-        walks = {file: self._walk(file) for file in map(os.path.abspath, files)}
-        scanned, open_ended = set(walks), set()
         with _room_to_work():
+            walks = {file: self._walk(file) for file in map(os.path.abspath, files)}
+            scanned, open_ended = set(walks), set()
             is_whole = cache(lambda project: scanned.issuperset(project.files))
             for walk in [each for each in walks.values() if each.seen or each.names_a_device]:
                 project = self._project_of(os.path.dirname(walk.file))
@@ -62,12 +62,12 @@ class Reader:
         return [each for each in sources if each.file in scanned or not is_excluded(each.file)]
 
     def _walk(self, file: str) -> Walked:
+        gc.collect(0)  # the last walk's circles. What it kept is not gone over again.
         try:
-            with _room_to_work():
-                project = self._project_of(os.path.dirname(file))
-                walker = Walker(project.parse(file), project, self._is_watched, self._torch)
-                project.imported_by(file)  # while its tree is at hand
-                return walker.run()
+            project = self._project_of(os.path.dirname(file))
+            walker = Walker(project.parse(file), project, self._is_watched, self._torch)
+            project.imported_by(file)  # while its tree is at hand
+            return walker.run()
         except SyntaxError as error:
             python = "{}.{}".format(*sys.version_info)
             where = f"line {error.lineno}: " if error.lineno else ""

@@ -12,7 +12,7 @@ _SET_A_VARIABLE = ("setdefault", "putenv", "setenv")
 _MAKE_A_COMMAND = ("command", "option", "main", "wrap", "callback", "group")
 _STEPS = ("backward", "step", "train", "fit")
 _FUNCTIONS, _LOOPS = (ast.FunctionDef, ast.AsyncFunctionDef), (ast.For, ast.AsyncFor, ast.While)
-_PLACED = (ast.expr, ast.stmt)
+_ORIGINS = {ast.Constant, ast.Call, ast.JoinedStr, ast.Lambda, ast.ClassDef, *_FUNCTIONS}
 _A_DEVICE = re.compile(rf"nccl|({'|'.join(ACCELERATORS)})(:.*)?")
 _LONGEST_NAME = 80
 
@@ -66,8 +66,8 @@ class Survey:
             for each in node:
                 self._visit(each, function, targets)
             return
-        if isinstance(node, _PLACED):
-            node.file = self._file  # type: ignore[union-attr]  # a value can leave its file
+        if type(node) in _ORIGINS:
+            node.file = self._file  # type: ignore[attr-defined]  # a value can leave its file
         if type(node) is ast.Name or type(node) is ast.Attribute:
             self._note(node, function, targets)
         elif type(node) is ast.Constant:

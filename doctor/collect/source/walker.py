@@ -180,7 +180,7 @@ def _is_plain(definition: Definition) -> bool:
     """Whether it runs only where its name is spelled out, and not by a decorator or a base."""
     name, owner = definition.name, definition.owner
     is_global = name and definition.scope is definition.module.scope
-    if not is_global or getattr(definition.node, "decorator_list", ()):
+    if not is_global or getattr(definition.node, "decorator_list", None):
         return False
     if owner is None:
         return not name.lower().startswith(_RUN_BY_OTHERS)
