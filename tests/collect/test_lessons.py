@@ -49,6 +49,18 @@ def test_the_order(ways, files, expected):
     assert named(ways({"model.py": NET, **files})) == expected
 
 
+def test_a_simple_model_is_the_class_that_the_script_builds(ways):
+    two = NET + NET.replace("Net", "Other") + "def make():\n    return Net()\n"
+    assert ways({"model.py": two, "train.py": "import model\nmodel.Other()"})[0].name == "Other"
+    assert named(ways({"train.py": "import model\nmodel.make()"})) == ["train.py", "alone"]
+
+
+@pytest.mark.parametrize(("grid", "first"), [("1", "alone"), ("(7, 7)", "train.py")])
+def test_the_script_comes_first_where_a_limit_hangs_on_the_size(ways, grid, first):
+    files = {"model.py": f"{NET}pool = nn.AdaptiveAvgPool2d({grid})"}
+    assert named(ways({**files, "train.py": TRAIN.replace("(8)", "()")}))[0] == first
+
+
 def test_the_users_flags_come_before_any_script(ways):
     files = {"model.py": NET, "train.py": TRAIN}
     assert named(ways(files, init=["width=1"])) == ["alone"]

@@ -10,7 +10,7 @@ from typing import Any, Sequence
 import torch
 from torch.utils._pytree import tree_map
 
-from .. import lifecycle, sites
+from .. import lifecycle
 from ..adapter import Context
 from ..modules import ModuleWatch
 from ..protocol.base import Event
@@ -81,12 +81,11 @@ def _rehearse_beside(context: Context, watch: ModuleWatch, subject: Subject) -> 
     try:
         _Rehearsal(context, watch, subject, is_main=False).run()
     except Exception as error:
-        raise NeedsFlag(
-            f"The script also uses {name}, which could not be rehearsed. Name one model with "
-            f"--model FILE:NAME. {summarise(error)}",
-            sites.of_exception(error),
-        ) from error
-    context.emit(Assumption(f"{name} was rehearsed too, as the script uses it."))
+        if subject.examples and not subject.doubtful:  # the script would fail here too
+            raise
+        context.emit(NotRehearsed(f"{name}, which the script also uses: {summarise(error)}"))
+    else:
+        context.emit(Assumption(f"{name} was rehearsed too, as the script uses it."))
 
 
 class _Rehearsal:

@@ -29,6 +29,10 @@ _DEFINITION = re.compile(r"^(?:class|def)\s+(\w+)", re.M)
 _MORE_THAN_ONE_INPUT = re.compile(r"def forward\(\s*self\s*,[^,)]+,\s*[^)\s]")
 _PATH = re.compile(r"""['"]([\w.-]+[./][\w./-]*\w/?|data|configs?)['"]""")
 _FOLDERS_OF_TOOLS = ("scripts", "tools", "bin", "src")
+# Whether a grid divides the input decides a limit, which a guessed size leaves a warning.
+_SIZE_MATTERS = re.compile(
+    r"AdaptiveAvgPool\dd\((\w+=)?\(?([2-9]|1\d)|adaptive_avg_pool\dd\(.*, *\(?[2-9]"
+)
 _CODE_BLOCK = re.compile(r"^```\s*(?:python|py)\w*[ \t]*\n(.*?)^```", re.M | re.S)
 
 
@@ -40,18 +44,17 @@ def ways_to_build(model: ModelRequest) -> Iterator[ModelRequest]:
         return
     project = Project(file)
     local = replace(model, source=str(file), is_file=True)
-    is_first = bool(model.inputs) and not _trains_on_import(project)
-    if is_first:
-        yield model
     paths = _scripts(project)
-    is_first_now = not is_first and (not paths or _is_simple(project, paths[0], model.name))
-    if is_first_now:
-        yield model
+    alone = None if _trains_on_import(project) else model
+    if alone and (first := _simple(project, paths[0], model) if paths else model):
+        yield first
+        alone = None
     scripts = (script for path in paths for script in _ways_to_run(project, path))
-    for index, script in enumerate(itertools.islice(scripts, _MOST_SCRIPTS)):
+    for script in itertools.islice(scripts, _MOST_SCRIPTS):
         yield replace(local, script=script)
-        if index == 0 and not (is_first or is_first_now or _trains_on_import(project)):
-            yield model
+        if alone:
+            yield alone
+            alone = None
     if _trains_on_import(project):
         return
     if file not in paths and _READS_ON_IMPORT.search(project.text(file)):
@@ -111,21 +114,26 @@ def _loads_by_name(project: Project) -> bool:
     return any(_IMPORTS_BY_NAME.search(project.text(path)) for path in project.with_suffix(".py"))
 
 
-def _is_simple(project: Project, script: Path, name: str | None) -> bool:
-    """Whether the script could add nothing but the size of one input."""
-    text = project.text(project.model)
-    if _trains_on_import(project) or _MORE_THAN_ONE_INPUT.search(text):
-        return False
+def _simple(project: Project, script: Path, model: ModelRequest) -> ModelRequest | None:
+    """The request to try first, where the script could add nothing but the size of one input."""
+    text, name = project.text(project.model), model.name
+    if model.inputs:
+        return model
+    if _SIZE_MATTERS.search(text) or _MORE_THAN_ONE_INPUT.search(text):
+        return None
     if name and re.search(rf"^def {re.escape(name)}\(\)", text, re.M):
-        return True
-    names = "|".join([re.escape(name)] if name else _DEFINITION.findall(text))
-    source = project.text(script)
-    if script == project.model:  # its classes call each other
-        source = re.sub(r"(?ms)^class .*?(?=^[^\s#)])", "", source)
-        names = "|".join([names] if name else re.findall(r"(?m)^class (\w+)", text))
-    calls = re.findall(rf"(?<!class )(?<!def )\b(?:{names})\(\s*(.)", source)
-    models = re.findall(r"(?m)^class \w+\(.*Module", text)
-    return set(calls) == {")"} and (bool(name) or len(calls) == 1 or len(models) == 1)
+        return model
+    classes, source = re.findall(r"(?m)^class (\w+)\(", text), project.text(script)
+    names = _DEFINITION.findall(text)
+    if script == project.model:  # its classes call each other, and its functions are its own
+        source, names = re.sub(r"(?ms)^class .*?(?=^[^\s#)])", "", source), classes
+    pattern = "|".join(map(re.escape, [name] if name else names))
+    calls = set(re.findall(rf"(?<!class )(?<!def )\b({pattern})\(\s*(.)", source))
+    if len(calls) == 1:
+        [(called, following)] = calls
+        if following == ")" and (name or called in classes):
+            return replace(model, name=called)
+    return None
 
 
 def _ways_to_run(project: Project, path: Path) -> Iterator[Script]:

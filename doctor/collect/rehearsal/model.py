@@ -38,12 +38,15 @@ def rehearse(
     deadline = time.monotonic() + timeout
     for way in ways_to_build(model):
         tried.append((way, trace := attempt(way)))
-        is_late = time.monotonic() > deadline and any(way is model for way, _ in tried)
         if _is_final(way, trace):
-            return trace
-        if is_late:
+            return _with_earlier_stop(trace, tried[:-1])
+        if time.monotonic() > deadline and any(_is_plain(way) for way, _ in tried):
             break
     return _furthest(tried)
+
+
+def _is_plain(way: ModelRequest) -> bool:
+    return not (way.script or way.configs)
 
 
 def _for_a_script(options: RehearsalOptions) -> RehearsalOptions:
@@ -57,9 +60,19 @@ def _is_final(way: ModelRequest, trace: Trace) -> bool:
     failure = trace.failure
     if failure is None:
         return not (trace.never_ran_with_parameters and trace.omitted_inputs)
-    if way.script:  # the script would fail here too, and other arguments would only hide that
-        return bool(trace.learned_from and failure.exception)
+    if way.script:  # other arguments would only hide what the script's own have shown
+        has_shown = trace.dtypes or trace.mismatches or trace.device_requests
+        return bool(trace.learned_from and (failure.exception or has_shown))
     return not way.configs and (failure.ended is not None or "forward" in trace.phases)
+
+
+def _with_earlier_stop(trace: Trace, earlier: list[tuple[ModelRequest, Trace]]) -> Trace:
+    notes = [
+        f"The model as {other.learned_from} builds it: {other.failure}"
+        for _, other in earlier
+        if other.learned_from and other.failure
+    ]
+    return replace(trace, not_rehearsed=(*trace.not_rehearsed, *notes[:1]))
 
 
 def _furthest(tried: list[tuple[ModelRequest, Trace]]) -> Trace:
@@ -67,8 +80,7 @@ def _furthest(tried: list[tuple[ModelRequest, Trace]]) -> Trace:
 
     def progress(each: tuple[ModelRequest, Trace]) -> tuple[int, bool, bool]:
         way, trace = each
-        is_plain = not (way.script or way.configs)
-        return len(trace.phases), bool(trace.learned_from), is_plain
+        return len(trace.phases), bool(trace.learned_from), _is_plain(way)
 
     trace = max(tried, key=progress)[1]
     scripts = dict.fromkeys(way.script.shown for way, _ in tried if way.script)

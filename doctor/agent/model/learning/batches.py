@@ -10,7 +10,7 @@ from torch.utils._pytree import tree_map
 from ...virtual.tags import tensors_within
 from ..guesses import BATCH
 
-_MOST_WORK = 1e11  # weights times the positions that each is applied at
+_MOST_WORK = 1e10  # weights times the positions that each is applied at
 _VALUES_PER_POSITION = 500  # roughly, of an image or a sequence of features
 
 

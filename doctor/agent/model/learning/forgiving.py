@@ -13,7 +13,7 @@ from typing import Any, Callable, Iterator
 
 from ... import sites
 from ...stops import summarise
-from .unknown import SIZE, Unknown
+from .unknown import SIZE, Unknown, Withheld
 
 _NAME = "__torchdoctor__"  # among the builtins
 _MOST_TIMES = 2  # for one statement. The next failure leaves the loop that it is in
@@ -69,7 +69,8 @@ class Forgiver:
         self._on_failure()
         place = frame.f_code, frame.f_lasti
         self._times[place] += 1
-        self._note(error)
+        if not isinstance(error, Withheld):
+            self._note(error)
         return self._times[place] <= _MOST_TIMES
 
     def each(self, values: Any) -> Any:

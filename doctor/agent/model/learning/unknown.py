@@ -12,6 +12,10 @@ class NotKnown(AttributeError):
     """Code needed more of an Unknown than a size."""
 
 
+class Withheld(Exception):
+    """In place of the result of a call that is kept for the rehearsal."""
+
+
 class Unknown(int):
     """Whatever is read from it is unknown too. Where a number is wanted, it is a made-up size."""
 

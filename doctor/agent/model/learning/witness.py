@@ -23,16 +23,12 @@ from ...virtual.tags import tensors_within
 from ..construct import is_config_name
 from .confinement import Clock, Patches
 from .placing import Retarget, excuse
-from .unknown import Unknown, holds_unknown
+from .unknown import Unknown, Withheld, holds_unknown
 
 _LOSS = re.compile(r"(loss|criterion)$", re.I)
 _AN_INDEX = re.compile(r"pad|(^|_)(idx|index|id)$")
 _SECONDS_TO_CALL, _SECONDS_FOR_THE_REST = 20, 2
 _real = functools.lru_cache(maxsize=None)(os.path.realpath)
-
-
-class Withheld(Exception):
-    """In place of the result of a call that is kept for the rehearsal."""
 
 
 class Call(NamedTuple):
