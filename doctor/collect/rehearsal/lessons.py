@@ -82,8 +82,16 @@ def _scripts(project: Project) -> list[Path]:
     def rank(path: Path) -> tuple[Any, ...]:
         text, steps = project.text(path), project.importers.get(path, 0)
         named = _TRAINING_NAME.search(path.stem), _MAIN_NAME.match(path.stem)
-        trains = bool(_TRAINS.search(text) or any(named))
-        return not trains, project.distance(path), *(not n for n in named), steps, len(path.stem)
+        is_remote = steps > 1 and not any(named)  # as by way of its package's __init__.py
+        trains = bool(_TRAINS.search(text) or any(named)) and not is_remote
+        return (
+            not trains,
+            is_remote,
+            project.distance(path),
+            *(not n for n in named),
+            steps,
+            len(path.stem),
+        )
 
     def is_script(path: Path) -> bool:
         text = project.text(path)
