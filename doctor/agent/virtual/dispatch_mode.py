@@ -16,7 +16,7 @@ from .kernels import OpFacts, facts_of, run_on_cpu
 from .memory import upcasts
 from .shims.randomness import drawing_on
 from .state import State, TorchCall
-from .tags import ANYWHERE, CPU, Tag, storage_of, tensors_in
+from .tags import ANYWHERE, CPU, Tag, has_own_dispatch, storage_of, tensors_in
 
 Operands = List[Tuple[str, Any, Tag]]
 _NO_KERNEL = ("prim::", "profiler::", "detach", "lift_fresh", "alias")
@@ -55,11 +55,13 @@ class DispatchMode(_Mode):
 
     def run(self, op: Any, facts: OpFacts, args: Any, kwargs: dict[str, Any]) -> Any:
         state = self._state
-        if facts.implicit:  # only under inference mode: autograd takes these apart otherwise
+        # Only under inference mode: autograd takes these apart otherwise.
+        if facts.implicit and _all_plain(args):
             with self:
                 return op._op_dk(facts.composite, *args, **kwargs)
         named = {**dict(zip(facts.arguments, args)), **kwargs}
-        node = None if state.thread.call else running_node()
+        # Only Python lifts data, as torch.from_numpy does in a custom backward.
+        node = None if state.thread.call or facts.base == "lift_fresh" else running_node()
         call = state.thread.call or node or TorchCall(facts.base, sites.here(), None)
         operands = self._operands(named, call, from_python=state.thread.call is not None)
         device = self._device(facts, operands, call, in_backward=node is not None)
@@ -199,4 +201,8 @@ def _is_per_tensor(facts: OpFacts) -> bool:
 
 
 def _all_plain(args: Any) -> bool:
-    return all(t.layout is torch.strided and not t.is_nested for t in tensors_in(args))
+    """Other tensors can have kernels of their own for a composite."""
+    return not any(
+        has_own_dispatch(t) or t.layout is not torch.strided or t.is_nested
+        for t in tensors_in(args)
+    )

@@ -144,9 +144,14 @@ def storage_of(tensor: Any) -> Any:
             return None
 
 
+def has_own_dispatch(tensor: Any) -> bool:
+    """Whether it is of a subclass that computes its ops in Python."""
+    return type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+
+
 def wrapped_by(tensor: Any) -> dict[str, Any]:
-    """By attribute, the tensors inside a subclass that has a __torch_dispatch__."""
-    if type(tensor).__torch_dispatch__ is torch.Tensor.__torch_dispatch__:
+    """By attribute, the tensors inside such a subclass."""
+    if not has_own_dispatch(tensor):
         return {}
     return {name: part for name, part in vars(tensor).items() if isinstance(part, torch.Tensor)}
 

@@ -84,6 +84,9 @@ if careful:
     everyones = [torch.empty_like(mine) for _ in range(2)]
     dist.all_gather(everyones, mine)
     assert torch.equal(*everyones) and dist.get_backend() == "nccl"
+    tokens = torch.tensor([10 + 4 * rank], device="cuda")
+    dist.all_reduce(tokens, op=dist.ReduceOp.AVG)
+    assert tokens.tolist() == [12]
 else:
     dist.all_reduce(torch.ones(1))  # -> device-mismatch
 dist.barrier(), dist.destroy_process_group()

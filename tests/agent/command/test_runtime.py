@@ -49,7 +49,7 @@ def sweep(folder, kinds):
         f"{name}({', '.join(map(repr, given))})" for name in names for given in probe.ARGUMENTS
     ]
     lines = [f"attempt(lambda: enter({call}))" for call in calls]
-    source = SWEEP % probe.NO_DEVICE.pattern + "\n".join(lines)
+    source = SWEEP % f"{probe.NO_DEVICE.pattern}|compiled without CUDA" + "\n".join(lines)
     path = write_program(folder, source + "\nprint(json.dumps(ended))\ntrain()")
     ended = json.loads(subprocess.check_output([PYTHON, path], cwd=folder).splitlines()[-1])
     return path, {
@@ -231,6 +231,7 @@ def test_subclasses_wrappers_and_tracers(tmp_path):
     assert packed.is_cuda and packed.codes.is_cuda and packed.neg().codes.is_cuda
     rows = torch.nested.nested_tensor([torch.ones(n, 2) for n in (1, 2)], layout=torch.jagged).cuda()
     assert rows.is_cuda and rows.offsets().is_cuda and (rows * 2).values().is_cuda
+    nn.Linear(2, 2).cuda()(rows).values().sum().backward()
 
     class Net(nn.Linear):
         def forward(self, x):
@@ -268,7 +269,7 @@ def test_what_only_a_gpu_refuses(tmp_path):
         @staticmethod
         def backward(ctx, grad):
             if ctx.forgets:
-                return grad.cpu() * 2, None  # -> device-mismatch
+                return torch.from_numpy(grad.cpu().numpy()[...]), None  # -> device-mismatch
             return (grad.cpu() * 2).to(grad.device), None
     for forgets in (False, True):
         Through.apply(x, forgets).sum().backward()

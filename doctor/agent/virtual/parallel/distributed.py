@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import importlib
+import inspect
 import weakref
 from typing import Any, Callable, Iterator
 
@@ -75,6 +76,8 @@ def _install_groups(state: State) -> None:
             if state.shapes:
                 args, kwargs = _without_hollow(state.shapes.hollow, args, kwargs)
             with _unseen():
+                if name.endswith("reduce"):
+                    return _reduce(collective, args, kwargs)
                 return collective(*args, **kwargs)
 
         return checked
@@ -99,6 +102,22 @@ def _install_groups(state: State) -> None:
         **{name: checking(name, getattr(dist, name, None)) for name in _COLLECTIVES.split()},
     )
     dist.is_nccl_available = answer(state.spec.collectives == "nccl")
+
+
+def _reduce(collective: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """NCCL averages any dtype. gloo takes no integers for that, and in older releases nothing."""
+    given = inspect.signature(collective).bind(*args, **kwargs).arguments
+    if "op" not in given or given["op"] != dist.ReduceOp.AVG:
+        return collective(*args, **kwargs)
+    work = collective(**{**given, "op": dist.ReduceOp.SUM})
+    if work:
+        work.wait()
+    total, group = given["tensor"].detach(), given.get("group")
+    is_member = dist.get_rank(group) >= 0
+    if is_member and given.get("dst") in (None, dist.get_rank()):
+        rounding = None if total.is_floating_point() or total.is_complex() else "trunc"
+        total.div_(dist.get_world_size(group), rounding_mode=rounding)
+    return work
 
 
 def _without_hollow(hollow: Any, args: Any, kwargs: dict[str, Any]) -> Any:
