@@ -13,6 +13,7 @@ from .protocol.tasks import EVENTS_FOLDER, Stage
 
 class Events:
     current: Events  # this process's
+    is_virtual = False  # they come from a virtual device
 
     def __init__(self, folder: str) -> None:
         Events.current = self

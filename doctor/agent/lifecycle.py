@@ -38,6 +38,7 @@ def attach(context: Context) -> ModuleWatch:
     watch.install()
     if context.request.virtual:
         events.enter("virtual device")
+        events.is_virtual = True
         if int(build.version.split(".")[0]) < 2:
             raise RuntimeError(f"it needs torch 2.0 or newer, and this is {build.version}")
         from . import workers

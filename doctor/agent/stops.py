@@ -39,9 +39,7 @@ def summarise(error: BaseException) -> str:
         return "(unprintable message)"
 
 
-def report_failure(
-    events: Events, error: BaseException, stage: str | None = None, is_virtual: bool = False
-) -> None:
+def report_failure(events: Events, error: BaseException, stage: str | None = None) -> None:
     """Tells the tool what stopped the work, and whose doing that is."""
     stage = stage or events.stage
     if isinstance(error, Misnamed):
@@ -54,7 +52,9 @@ def report_failure(
 
     origin = blame.origin_of(error)
     message, site = summarise(origin), blame.site_of(origin, error)
-    cause = "tool" if stage == "virtual device" else blame.cause_of(origin, message, is_virtual)
+    cause = (
+        "tool" if stage == "virtual device" else blame.cause_of(origin, message, events.is_virtual)
+    )
     kind, in_model = type(origin).__name__, blame.is_in_model(origin)
     return events.emit(Failure(stage, message, kind, site, cause, in_model=in_model))
 

@@ -15,8 +15,8 @@ from ..stops import report_failure
 
 
 class Crashes:
-    def __init__(self, events: Events, is_virtual: bool) -> None:
-        self._events, self._is_virtual = events, is_virtual
+    def __init__(self, events: Events) -> None:
+        self._events = events
         self._unread: dict[int, BaseException] = {}  # of futures that nobody has asked
 
     def install(self) -> None:
@@ -24,6 +24,13 @@ class Crashes:
         def report_and_show(show: Any, kind: Any, error: BaseException, traceback: Any) -> None:
             self.report(error)
             show(kind, error, traceback)
+
+        @around(sys, "unraisablehook")
+        def report_at_exit(show: Any, ignored: Any) -> None:
+            is_users = any(frame.user for frame in of_exception(ignored.exc_value or Exception()))
+            if is_users and "atexit" in (ignored.err_msg or ""):
+                self.report(ignored.exc_value)
+            show(ignored)
 
         # A program can replace threading.excepthook, and a subclass has its own run.
         around(threading.Thread, "_bootstrap_inner")(self._watching_run)
@@ -52,7 +59,7 @@ class Crashes:
         elif not isinstance(error, Exception) or isinstance(error, BrokenPipeError):
             return
         if self._events.is_new("crash", id(error)):
-            report_failure(self._events, error, "command", self._is_virtual)
+            report_failure(self._events, error, "command")
 
     def _watching_run(self, start: Any, worker: Any, /, *args: Any, **kwargs: Any) -> Any:
         run = worker.run

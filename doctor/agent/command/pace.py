@@ -45,6 +45,10 @@ class Pace:
         self._counters: dict[int, Counter] = {}
         self._idle_runs: dict[tuple[str, int], float] = {}
 
+    def __reduce__(self) -> Any:
+        """dill pickles the builtins that a function names."""
+        return eval, (PACE,)
+
     def loop(self, source: Any, file: str, line: int, may_train: bool) -> Any:
         """What a `for` reads in place of its own iterable."""
         if self.is_compiling() or self._idle_runs.get((file, line), 0) > _IDLE_RUNS:

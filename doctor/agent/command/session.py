@@ -26,7 +26,7 @@ def start() -> None:
     except (KeyError, OSError):  # a daemon that has outlived its rehearsal
         return
     events = Events(folder)
-    pace, crashes = Pace(request, events), Crashes(events, request.virtual)
+    pace, crashes = Pace(request, events), Crashes(events)
     setattr(builtins, PACE, pace)
     sources = Sources(events, rewrites=request.shorten != "never")
     sources.install()

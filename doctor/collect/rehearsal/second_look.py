@@ -11,8 +11,12 @@ from ...knowledge.backends import BACKENDS
 Attempt = Callable[[Rehearse, str], Trace]
 
 _SHARE_OF_TIMEOUT = 0.5  # that an uncut run may be expected to take
+_SECONDS_TO_MAKE_SURE = 20  # of a crash that looks like the program's own
 # A cut leaves lists short, files unwritten and variables unset. It misspells nothing.
 _NOT_FROM_A_CUT = re.compile(r"(Name|Attribute|Type|Import|ModuleNotFound|Syntax)Error: (?!.*None)")
+_OF_A_CHECKPOINT = re.compile(
+    r"(?i)\.(pt|pth|bin|pkl|tar|safetensors)\b|ckpt|checkpoint|best|epoch"
+)
 _OF_DTYPES = re.compile(r"(?i)\bhalf|float16|bfloat16|\bfp16|\bbf16")
 
 
@@ -22,9 +26,10 @@ def without_our_cuts(trace: Trace, request: Rehearse, attempt: Attempt) -> Trace
         return trace
     cuts = {cut.what for cut in trace.shortened}
     saved = max(cut.seconds_saved for cut in trace.shortened)
-    if "process" not in cuts and saved < request.timeout * _SHARE_OF_TIMEOUT:
+    patience = _SECONDS_TO_MAKE_SURE if _is_own(trace.failure) else request.timeout
+    if "process" not in cuts and saved < min(patience, request.timeout * _SHARE_OF_TIMEOUT):
         again = attempt(replace(request, shorten="never"), "Running it again, uncut")
-    elif cuts & {"inference", "tests"} and not _is_own(trace.failure):
+    elif cuts & {"inference", "tests"} and not _NOT_FROM_A_CUT.match(str(trace.failure)):
         again = attempt(replace(request, shorten="gently"), "Running it again, with fewer cuts")
     else:
         again = trace
@@ -57,4 +62,6 @@ def _may_have_tripped(trace: Trace) -> bool:
 
 
 def _is_own(failure: Failure | None) -> bool:
+    if failure and failure.stopped == "input":
+        return not _OF_A_CHECKPOINT.search(failure.message)
     return bool(failure and (failure.in_model or _NOT_FROM_A_CUT.match(str(failure))))

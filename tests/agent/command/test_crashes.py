@@ -26,6 +26,7 @@ def stop_of(folder, source):
     "source",
     [
         "fails()",
+        "import atexit; atexit.register(fails)",
         "import threading; threading.Thread(target=fails).start()",
         "import concurrent.futures as f; f.ThreadPoolExecutor().submit(fails)",
         """

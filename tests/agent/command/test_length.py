@@ -56,6 +56,13 @@ def test_where_that_would_take_too_long_it_is_not_blamed(tmp_path):
     assert "--whole" in stopped.message
 
 
+@pytest.mark.parametrize(("end", "cause"), [("open('test.csv')", "input"), ("F.rlu", "program")])
+def test_what_no_cut_can_cause_is_not_doubted(tmp_path, end, cause):
+    source = COUNTS_ITS_STEPS.replace("assert", f"{end}\nassert")
+    trace = command_trace(write_program(tmp_path, source), "mps", "1000000000")
+    assert judged(trace).stopped.stopped == cause
+
+
 def test_a_loop_that_cannot_be_cut_ends_its_stage_and_the_next_one_runs(tmp_path):
     source = """
     model = nn.Linear(2, 2).to(device)
