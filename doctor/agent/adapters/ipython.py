@@ -14,7 +14,7 @@ def _fit_shells(module: Any, context: Context) -> None:
 
     def on_error(error: BaseException) -> None:
         if not isinstance(error, SystemExit) or error.code:
-            report_failure(context.events, error, "command", context.request.virtual)
+            report_failure(context.events, error, "command")
 
     real_shell.announce_cells(module.CachingCompiler, context.events)
     # Which of the two reads a script depends on the release.

@@ -43,6 +43,7 @@ class Pace:
         self._tick = 0
         self._seconds_saved = 0.0
         self._counters: dict[int, Counter] = {}
+        self._cut_before: set[tuple[str, int]] = set()
         self._idle_runs: dict[tuple[str, int], float] = {}
 
     def __reduce__(self) -> Any:
@@ -117,7 +118,7 @@ class Pace:
         self._tick += 1
         loop = self.thread.loop = Loop(place, source, may_train, self.thread.loop, self._tick)
         loop.began_spent = self.budget.is_spent()
-        started = saved = math.nan
+        started, saved = clock(), self._seconds_saved
         try:
             for item in source:
                 self._tick += 1
@@ -126,7 +127,7 @@ class Pace:
                 if loop.did:
                     took, started = clock() - started, clock()
                     uncut, saved = took + self._seconds_saved - saved, self._seconds_saved
-                    if loop.turn_did and not math.isnan(took):
+                    if loop.turn_did:
                         loop.quickest = min(loop.quickest, took)
                         loop.quickest_uncut = min(loop.quickest_uncut, uncut)
                     if self._ends(loop):
@@ -148,14 +149,15 @@ class Pace:
             return False
         if loop.closing:
             return self._ends_after_closing(loop)
+        seen = loop.turns + (loop.place in self._cut_before)
         if trains:
             if budget.is_exact and budget.is_spent():
                 return loop.turns >= _TURNS_SEEN or not loop.began_spent
-            has_shown = loop.turns >= _TURNS_SEEN and budget.is_spent(ahead=1)
+            has_shown = seen >= _TURNS_SEEN and budget.is_spent(ahead=1)
         elif "built a graph" in loop.did or self._is_warming_up(loop):
             has_shown = loop.turns % _TURNS_OF_WARM_UP == 0
         else:
-            has_shown = loop.turns >= budget.inference_turns and "inferred" in loop.did
+            has_shown = seen >= budget.inference_turns and "inferred" in loop.did
         if has_shown and not self._is_affordable(loop, trains):
             loop.closing = 1
             loop.did.add("closed in training" if trains else "closed")
@@ -185,8 +187,9 @@ class Pace:
     def _cut(self, loop: Loop) -> None:
         if not loop.remaining:
             return
+        self._cut_before.add(loop.place)
         turns = loop.remaining if math.isfinite(loop.remaining) else _TURNS_GUESSED
-        self._seconds_saved += turns * (loop.quickest_uncut if loop.quickest < math.inf else 1)
+        self._seconds_saved += turns * loop.quickest_uncut
         kind = "training" if "trained" in loop.did else "inference"
         self._events.emit(Shortened(_site_of(loop), kind, self._seconds_saved))  # type: ignore[arg-type]
 

@@ -146,7 +146,7 @@ def test_every_stage_of_a_sweep_runs():
             mark((size, rate, phase))
     """
     marks, steps, _ = run(source)
-    assert (len(marks), steps) == (24, 8 + 5 * 3)
+    assert (len(marks), steps) == (24, 8 + 5 * 2)
 
 
 @pytest.mark.parametrize("ready", ["step > 50_000", "len(replay) > 3000"])
