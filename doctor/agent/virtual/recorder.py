@@ -34,6 +34,7 @@ class Recorder:
         self._held_incidents: list[Incident] = []
         self._recorded: set[Any] = set()
         self._variants: collections.Counter[Any] = collections.Counter()
+        self.judges_mixing = True
         self.optimizer_site: Site = NOWHERE  # where the one that is stepping was made
         self.containers: dict[tuple[int, str], tuple[HeldBy, Any]] = {}
 
@@ -95,7 +96,8 @@ class Recorder:
             self.events.emit(DtypeUse(dtype, tag.typed, site, holder, tag.from_numpy))
 
     def mismatch(self, call: TorchCall, expected: str, stray: Tag, generator: bool = False) -> None:
-        if not self.events.is_new("mismatch", stray.born, stray.holder, call.site):
+        is_new = self.events.is_new("mismatch", stray.born, stray.holder, call.site)
+        if not (is_new and self.judges_mixing):
             return
         met = Mismatch(call.name, expected, stray.device, call.site, generator=generator)
         if call.by_optimizer:

@@ -93,6 +93,8 @@ def test_the_finding_names_the_call_in_any_build(tmp_path):
     torch.cuda.nvtx.range_push("step")  # -> device-hardcoded
     print(torch.cuda.memory_summary())  # -> device-hardcoded
     torch.mps.empty_cache(), torch.mps.synchronize(), torch.mps.set_rng_state(torch.mps.get_rng_state())
+    torch.set_default_tensor_type("torch.cuda.FloatTensor")  # -> device-hardcoded
+    torch.ones(2) + torch.ones(2, device="cpu")
     """
     path = write_program(tmp_path, source)
     trace = command_trace(path, "mps")

@@ -88,7 +88,7 @@ def _opening(driver: Driver, module: Any) -> dict[str, Any]:
             finally:
                 state.thread.deferring = outer
 
-    if driver.present and hasattr(module, "default_generators"):
+    if hasattr(module, "default_generators"):  # where it is absent, so that the run goes on
         module.default_generators = state.generators
     return {
         "_lazy_init": lazy_init,

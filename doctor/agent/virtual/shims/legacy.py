@@ -9,6 +9,7 @@ import torch
 
 from ... import sites
 from ...hooks import around
+from ...protocol.rehearsal import NotRehearsed
 from ..state import State, TorchCall
 from ..tags import CPU, Tag
 from ..tensor_api import legacy_type
@@ -31,6 +32,12 @@ def install(state: State) -> None:
     def set_tensor_type(_: Any, t: Any) -> None:
         kind, dtype = legacy_type(state, t)
         state.resolve(kind)
+        if kind not in (CPU, state.kind):
+            # The cure could put new tensors on either device, so a mismatch would be a guess.
+            state.recorder.judges_mixing = False
+            state.events.once(
+                NotRehearsed(f"Where tensors lie, once the default type is {kind}'s.")
+            )
         state.default_device = None if CPU in (kind, state.kind) else state.kind
         torch.set_default_dtype(dtype)
 

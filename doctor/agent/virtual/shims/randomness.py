@@ -20,11 +20,10 @@ _Real = torch.Generator
 def install(state: State) -> None:
     """Every generator is really the CPU's."""
     generator = torch.Generator = _generator_class(state)
-    if state.kind != CPU:
-        state.generators = tuple(generator() for _ in state.spec.gpus or (None,))
-        for index, default in enumerate(state.generators):
-            default.tagged = f"{state.kind}:{index}"
-            default.manual_seed(torch.initial_seed() ^ (index + 1))
+    state.generators = tuple(generator() for _ in state.spec.gpus or (None,))
+    for index, default in enumerate(state.generators):
+        default.tagged = CPU if state.kind == CPU else f"{state.kind}:{index}"
+        default.manual_seed(torch.initial_seed() ^ (index + 1))
 
     @around(torch, "set_rng_state")
     def checked(set_rng_state: Any, new_state: Any) -> None:
