@@ -49,7 +49,9 @@ def _name(walk: Walk, node: ast.Name) -> Value:
     if value is None and node.id in _CUSTOMARY:
         return exactly(Dotted(_CUSTOMARY[node.id]))
     value = value or modules.starred(walk, walk.frame.module, node.id) or UNKNOWN
-    return releases.named(walk, node.id) or _called(walk, modules.resolved(walk, value), node.id)
+    if node.id[-1].isdigit() and (decision := releases.named(walk, node.id)):
+        return decision
+    return _called(walk, modules.resolved(walk, value) if value.known else value, node.id)
 
 
 def _called(walk: Walk, value: Value, name: str) -> Value:

@@ -30,9 +30,10 @@ def compared(left: Value, relation: type, right: Value) -> Value | None:
 
 def named(walk: Walk, name: str) -> Value | None:
     """A constant whose name is the whole test."""
-    test = _TEST.fullmatch(name) if name[-1].isdigit() else None
-    least = test and Version(test[2][1:].replace("_", "."))
-    return _ordered(walk.torch, test[1].lower(), least) if test else None
+    test = _TEST.fullmatch(name)
+    if not (test and test[2]):
+        return None
+    return _ordered(walk.torch, test[1].lower(), Version(test[2][1:].replace("_", ".")))
 
 
 def watch_call(walk: Walk, last: str, call: Call) -> Value | None:

@@ -12,7 +12,7 @@ from ...facts.source import NOWHERE, Machines, Reach
 from ...knowledge.machines import ALL
 from .names import NO_HINT, Hint
 from .parsed import Parsed
-from .project import Route
+from .project import Route, packages_of
 from .survey import makes_a_command
 
 # Where a tensor is, besides a named device.
@@ -98,6 +98,7 @@ class Module:
 
     def __init__(self, parsed: Parsed) -> None:
         self.parsed, self.scope = parsed, Scope()
+        self.packages = [folder.name for folder in packages_of(parsed.file)]
         self.stars: list[Dotted] = []  # the project's modules that it imports all of
 
 

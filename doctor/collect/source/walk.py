@@ -12,7 +12,7 @@ from ...knowledge.machines import ALL, EVERYWHERE
 from .conditions import sides
 from .names import SETTING, Hint
 from .parsed import Parsed
-from .project import Project, packages_of
+from .project import Project
 from .survey import Survey
 from .values import (
     UNKNOWN,
@@ -90,7 +90,7 @@ class Walk(ABC):
         self.root = Module(parsed)
         self.modules = {parsed.file: self.root}
         is_run = parsed.survey.is_a_program or parsed.survey.has_a_command
-        self.follows_calls = is_run or not packages_of(parsed.file)
+        self.follows_calls = is_run or not self.root.packages
         self.settings = Scope()  # torch's default device and dtype
         self.flags = Record()
         self.frames = [Frame(self.root, self.root.scope)]

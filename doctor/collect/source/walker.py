@@ -10,7 +10,6 @@ from .callers import Walked
 from .defaults import by_default
 from .names import is_optional, others_than
 from .parsed import Parsed
-from .project import packages_of
 from .values import (
     LIKELY,
     UNKNOWN,
@@ -80,7 +79,7 @@ class Walker(Walk):
 
     def _top_level(self, parsed: Parsed) -> None:
         # kernels/cuda/ops.py is imported only where there is CUDA, but a script is just run.
-        packages = [folder.name for folder in packages_of(parsed.file)]
+        packages = self.frame.module.packages
         for name in (*packages, Path(parsed.file).stem) if packages else ():
             self.excuse(0 if name.startswith("test") else others_than(name))
         self.block(parsed.tree.body)
@@ -136,7 +135,7 @@ class Walker(Walk):
         self.certain = ALL if name == "main" or definition.is_a_command else 0
         runs_anywhere = isinstance(node, ast.ClassDef) and "forward" in definition.members
         if not (runs_anywhere or name.lower().startswith("test")):
-            is_trusted = packages_of(definition.module.parsed.file) or name in NUMBERED
+            is_trusted = definition.module.packages or name in NUMBERED
             weaken = self.reach.excusing if is_trusted else self.reach.doubting
             self.reach = weaken(others_than(name)).doubting(ALL if is_optional(name) else 0)
         if isinstance(node, ast.ClassDef):
