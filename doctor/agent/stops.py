@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import faulthandler
 import os
+import re
 import sys
 
 from .events import Events
@@ -31,7 +32,7 @@ def summarise(error: BaseException) -> str:
     if isinstance(error, SystemExit):
         return f"the code called sys.exit({error.code!r})"[:_LONGEST_MESSAGE]
     try:
-        text = str(error)
+        text = re.sub(r"\x1b\[[\d;]*m", "", str(error))
         if "Traceback (most recent call last)" in text:  # a worker's, whose last line says it
             text = text.strip().splitlines()[-1]
         return " ".join(text.split())[:_LONGEST_MESSAGE] or "(no message)"

@@ -29,7 +29,7 @@ def _is_explained(failure: Failure, part: TargetReport) -> bool:
         place
         for finding in part.findings
         if finding.severity == "error" and finding.raises
-        for place in (finding.location, *finding.related)
+        for place in (finding.location, *finding.related[:1])
     )
     return bool(frame and any(p and (p.file, p.line) == (frame.file, frame.line) for p in places))
 

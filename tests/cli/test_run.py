@@ -107,6 +107,13 @@ def test_a_program_has_a_terminal_where_the_user_has_one(tmp_path):
     assert "24 100\nread ''" in done.stderr
 
 
+@posix_only
+def test_and_is_given_one_if_it_fails_without(tmp_path):
+    code = "import os; assert os.get_terminal_size() == (80, 24)"
+    report = run("--device", "a100", "--", sys.executable, "-c", code, cwd=tmp_path)
+    assert "never loaded torch" in blockers(report)
+
+
 def test_the_closing_line_names_a_phase_that_was_missed_and_whole_reaches_it(tmp_path):
     source = """
     model, seen = nn.Linear(2, 2).to(device), []

@@ -15,6 +15,7 @@ from ...facts import Failure, Frame, Site
 from .carriers import carrying
 from .events import EventReader, Stamped
 from .strays import Strays
+from .streams import Terminal
 from .watch import Ending, run_watched
 
 if TYPE_CHECKING:
@@ -75,6 +76,7 @@ def run_agent(
     guard: "Guard | None" = None,
     is_enough: Callable[[Event], bool] = lambda _: False,
     show_output: bool = False,
+    terminal: Terminal = "none",
 ) -> AgentRun:
     """`program` is an interpreter, or a command in whose every Python process the agent is to be.
 
@@ -103,7 +105,7 @@ def run_agent(
 
         argv = guard.command(program) if guard else program
         try:
-            ending = run_watched(argv, variables, log, timeout, poll, not is_task, show_output)
+            ending = run_watched(argv, variables, log, timeout, poll, terminal, show_output)
         except KeyboardInterrupt:
             if is_task:
                 raise

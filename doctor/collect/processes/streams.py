@@ -8,8 +8,11 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
+Terminal = Literal["none", "ours", "always"]
+
+_USUAL_SIZE = os.terminal_size((80, 24))
 _CHUNK = 2**16
 _POLL_SECONDS = 0.05
 _ENDS_OF_INPUT = b"\x04" * 1000  # each ends one read
@@ -21,7 +24,7 @@ class Streams(NamedTuple):
 
 
 @contextlib.contextmanager
-def streams(log: Path, like_ours: bool = False, show: bool = False) -> Iterator[Streams]:
+def streams(log: Path, terminal: Terminal, show: bool) -> Iterator[Streams]:
     """Output goes to a file: a pipe would block on a child that outlives its parent."""
     with contextlib.ExitStack() as stack:
         written = stack.enter_context(log.open("wb", buffering=0))
@@ -29,9 +32,11 @@ def streams(log: Path, like_ours: bool = False, show: bool = False) -> Iterator[
         if show:
             shown = stack.enter_context(log.open("rb", buffering=0))
             stack.enter_context(_copying(shown.fileno(), _to_stderr))
-        ours = [stream for stream in (0, 1, 2) if like_ours and os.isatty(stream)]
+        ours = [stream for stream in (0, 1, 2) if terminal == "ours" and os.isatty(stream)]
+        size = os.get_terminal_size(ours[0]) if ours else _USUAL_SIZE
+        ours = [0, 1] if terminal == "always" else ours
         if ours and sys.platform != "win32":
-            far, near = stack.enter_context(_terminal(os.get_terminal_size(ours[0])))
+            far, near = stack.enter_context(_terminal(size))
             stack.enter_context(_copying(far, written.write))
             given = Streams(near if 0 in ours else given.input, near if ours[-1] else given.output)
         yield given

@@ -14,7 +14,7 @@ import psutil
 
 from ...agent.protocol.base import Ended
 from .host_memory import Gauge, Headroom
-from .streams import streams
+from .streams import Terminal, streams
 
 _MARK = "TORCHDOCTOR_PROCESS"
 _POLL_SECONDS = 0.1
@@ -34,13 +34,13 @@ def run_watched(
     log: Path,
     timeout: float,
     is_done: Callable[[], bool] = lambda: False,
-    like_ours: bool = False,
+    terminal: Terminal = "none",
     show: bool = False,
 ) -> Ending:
-    """`like_ours` gives it a terminal where we have one, and `show` passes its output on."""
+    """`show` passes its output on to stderr."""
     mark = os.urandom(16).hex()
     merged = {**os.environ, **variables, _MARK: mark}  # None unsets one
-    with streams(log, like_ours, show) as given:
+    with streams(log, terminal, show) as given:
         process = subprocess.Popen(
             command,
             stdin=given.input,

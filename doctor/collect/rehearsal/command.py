@@ -89,7 +89,7 @@ def _trace_of(command: Command, run: AgentRun) -> Trace:
         return replace(trace, failure=replace(trace.failure, stage=stage))
     lacking = command.launch.shortfall(trace) if torch else "it never loaded torch"
     if not run.events:
-        lacking = "it started no Python that reads PYTHONPATH"
+        lacking = "it started no Python that the agent could enter"
     return replace(trace, failure=Failure("nothing", lacking) if lacking else None)
 
 

@@ -13,10 +13,14 @@ Attempt = Callable[[Rehearse, str], Trace]
 _SHARE_OF_TIMEOUT = 0.5  # that an uncut run may be expected to take
 _SECONDS_TO_MAKE_SURE = 20  # of a crash that looks like the program's own
 # A cut leaves lists short, files unwritten and variables unset. It misspells nothing.
-_NOT_FROM_A_CUT = re.compile(r"(Name|Attribute|Type|Import|ModuleNotFound|Syntax)Error: (?!.*None)")
+_NOT_FROM_A_CUT = re.compile(
+    r"(Name|Attribute|Type|Import|ModuleNotFound|Syntax|NotImplemented|Permission|\w*ickling|Unicode\w+)"
+    r"Error: (?!.*None)"
+)
 _OF_A_CHECKPOINT = re.compile(
     r"(?i)\.(pt|pth|bin|pkl|tar|safetensors)\b|ckpt|checkpoint|best|epoch"
 )
+_OF_VALUES = re.compile(r"(?i)Assertion|out of (bounds|range)|\bnan\b|finite|\b(class|label)")
 _OF_DTYPES = re.compile(r"(?i)\bhalf|float16|bfloat16|\bfp16|\bbf16")
 
 
@@ -38,8 +42,20 @@ def without_our_cuts(trace: Trace, request: Rehearse, attempt: Attempt) -> Trace
     if not (again.failure and _may_have_tripped(again)) or _is_own(again.failure):
         return again
     doubt = "This came after its loops were shortened, which may be the cause: --whole will tell"
-    message = f"{again.failure.message.rstrip('.')}. {doubt}."
-    return replace(again, failure=replace(again.failure, message=message, stopped="tool"))
+    return _doubted(again, again.failure, doubt)
+
+
+def with_stand_ins_weighed(trace: Trace) -> Trace:
+    """A complaint about labels or values is not the program's where they were made up."""
+    failure, has_any = trace.failure, any(stand_in.used for stand_in in trace.stand_ins)
+    if failure and has_any and failure.stopped == "program" and _OF_VALUES.search(str(failure)):
+        return _doubted(trace, failure, "A stand-in's random values may be the cause")
+    return trace
+
+
+def _doubted(trace: Trace, failure: Failure, doubt: str) -> Trace:
+    message = f"{failure.message.rstrip('.')}. {doubt}."
+    return replace(trace, failure=replace(failure, message=message, stopped="tool"))
 
 
 def with_dtypes_tried(trace: Trace, request: Rehearse, attempt: Attempt) -> Trace:

@@ -12,9 +12,12 @@ from ...guard import Guard, guarded
 from ...knowledge import backends
 from ...knowledge.backends import backend_of
 from ..processes.agent_run import AgentRun, run_agent
+from ..processes.streams import Terminal
 from .options import RehearsalOptions
 from .real_step import with_real_step
-from .second_look import with_dtypes_tried, without_our_cuts
+from .second_look import with_dtypes_tried, with_stand_ins_weighed, without_our_cuts
+
+_NO_TERMINAL = "Inappropriate ioctl for device"
 
 
 def request_for(
@@ -53,7 +56,8 @@ def rehearse_on(
     progress: Callable[[str], None],
     trace_of: Callable[[AgentRun], Trace],
 ) -> Trace:
-    """Each of the two runs has a write guard of its own."""
+    """Each run has a write guard of its own."""
+    terminal: Terminal = "none" if request.model else "ours"
 
     def attempt(request: Rehearse, title: str) -> tuple[AgentRun, Trace]:
         def is_enough(event: Event) -> bool:
@@ -62,10 +66,10 @@ def rehearse_on(
             return isinstance(event, Enough)
 
         progress(title)
-        shows = options.show_output
         given = {**_variables_for(request, target), **variables}
         with guarded(options.mode, options.allow_write, insist=not request.model) as guard:
-            run = run_agent(program, request, request.timeout, given, guard, is_enough, shows)
+            how = is_enough, options.show_output, terminal
+            run = run_agent(program, request, request.timeout, given, guard, *how)
             if slip := run.last(BadFlag):
                 raise UsageError(slip.text)
             trace = replace(trace_of(run), shapes_only=request.shapes_only)
@@ -76,8 +80,11 @@ def rehearse_on(
 
     run, trace = attempt(request, f"Rehearsing on a virtual {target.name}")
     if not request.model:
+        if trace.failure and _NO_TERMINAL in run.output_tail:  # it was not written for CI
+            terminal = "always"
+            run, trace = attempt(request, "Running it again, at a terminal")
         trace = without_our_cuts(trace, request, again)
-        trace = with_dtypes_tried(trace, request, again)
+        trace = with_stand_ins_weighed(with_dtypes_tried(trace, request, again))
     stop, found = trace.failure, run.last(InputsFound)
     needs_flag = stop and stop.stopped == "input" and not stop.exception
     # What hung, needs another flag or never loaded torch would only do the same again.

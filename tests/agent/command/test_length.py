@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support.commands import command_trace, write_program
 from tests.support.rehearsal import PYTHON, judged, located, marked
 
