@@ -270,3 +270,59 @@ def test_inputs_that_the_script_could_not_make_are_guessed_under_its_names(proje
     """
     expected = "Net(idx=2x16:int64 targets=2x16:int64) from train.py"
     assert stepped(project(model=model, train=train)) == expected
+
+
+@slow
+def test_a_config_that_names_classes(project):
+    model = f"{NET}class Task(nn.Sequential):\n    def __init__(self, net, make):\n        super().__init__(net, make())\n"
+    config = """
+    _target_: model.Task
+    net: {_target_: model.Net, features: 6, hidden: 4, classes: 2}
+    make: {_target_: torch.nn.Dropout, _partial_: true, p: 0.1}
+    """
+    trace = project(model=model, **{"task.yaml": config})
+    assert stepped(trace) == "Task(input=2x6) from task.yaml"
+
+
+@slow
+@pytest.mark.parametrize("annotation", ["", ": Sizes"])
+def test_a_table_is_the_one_argument(project, annotation):
+    model = f"""
+    import dataclasses
+    {"@dataclasses.dataclass" if annotation else ""}
+    class Sizes:
+        width: int
+    class Net(nn.Linear):
+        def __init__(self, sizes{annotation}):
+            super().__init__(sizes.width, 2)
+    """
+    trace = project(model=model, **{"config.json": '{"lr": 1, "net": {"width": 5}}'})
+    assert stepped(trace) == "Net(input=2x5) from config.json"
+
+
+@slow
+def test_a_lightning_module_that_has_only_steps(project):
+    pytest.importorskip("lightning")
+    model = """
+    import lightning
+    class Task(lightning.LightningModule):
+        def __init__(self, width):
+            super().__init__()
+            self.save_hyperparameters()
+            self.fc = nn.Linear(self.hparams.width, 1)
+        def training_step(self, batch, batch_idx):
+            loss = self.fc(batch["x"].double().float()).mean()  # -> dtype-unsupported
+            self.log("loss", loss)
+            return loss
+        def validation_step(self, batch):
+            return self.fc(batch["x"])
+        def configure_optimizers(self):
+            return torch.optim.SGD(self.parameters(), 0.1)
+    """
+    train = """
+    import lightning, model
+    rows = torch.utils.data.DataLoader([{"x": torch.rand(3)}] * 8, batch_size=4)
+    lightning.Trainer(accelerator="cpu").fit(model.Task(3), rows, rows)
+    """
+    trace = project(model=model, train=train)
+    assert stepped(trace) == "Task(batch=dict batch_idx=0) from train.py"

@@ -73,12 +73,14 @@ class Project:
             bases = list(file.parents[dots - 1 : dots]) if dots else near
             for name in names or [""]:
                 parts = [part for part in f"{origin}.{name}".split(".") if part]
-                for base in bases:
-                    paths = [os.path.join(base, *parts[:n]) for n in range(len(parts) + 1)]
-                    found = [self._modules[p] for p in paths[not dots :] if p in self._modules]
-                    if found:
-                        yield from found
-                        break
+                found = (self._along(base, parts, is_relative=dots > 0) for base in bases)
+                yield from max(found, key=len, default=[])
+
+    def _along(self, base: Path, parts: list[str], is_relative: bool) -> list[Path]:
+        """The packages on the way to a dotted name, and its module."""
+        ends = range(0 if is_relative else 1, len(parts) + 1)
+        paths = (os.path.join(base, *parts[:end]) for end in ends)
+        return [self._modules[path] for path in paths if path in self._modules]
 
     @cached_property
     def _modules(self) -> dict[str, Path]:

@@ -21,7 +21,7 @@ from ...virtual.tags import tensors_within
 from ..loader import load, package_root
 from ..signature import bind_given, omitted_inputs
 from ..subject import Subject
-from . import flags
+from . import flags, lightning
 from .batches import smaller_batch
 from .configs import build_from_values
 from .confinement import Clock, Over, Patches, confine, refuse_the_outside
@@ -93,6 +93,7 @@ def _run(
         return compiled(loader.path) if forgiven else original(loader, name)
 
     main = _enter_as_main(script)
+    lightning.skip_sanity_checks()
     source = script.source or Path(script.path).read_text(errors="replace")
     with Patches() as patches:
         confine(patches)
@@ -127,6 +128,7 @@ def _enter_as_main(script: Script) -> ModuleType:
 
 def _subject(context: Context, witness: Witness, made: Made) -> Subject:
     model, spec = made.module, context.request.device
+    lightning.silence_logging(model)
     weights = (*model.parameters(), *model.buffers())
     is_there = any(weight.device.type == spec.kind for weight in weights)
     by_script = is_there and not witness.retarget.was_needed
