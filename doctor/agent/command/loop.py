@@ -30,6 +30,7 @@ class Loop:
         self.has_finale = self.began_spent = False
         self.bent: dict[tuple[str, int], int] = {}  # by inner loop, the turn that stood for all
         self.quickest = self.quickest_uncut = math.inf  # seconds for a turn
+        self.timed_from = 0.0, 0.0  # the clock and the seconds saved, as the turn began
         self.deadline: tuple[float, float] | None = None
         self._length: float | None = None
 

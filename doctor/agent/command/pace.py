@@ -12,7 +12,7 @@ import math
 import sys
 import threading
 import time
-from typing import Any, Callable, Generator, Iterable, Iterator
+from typing import Any, Callable, Generator, Iterable, Iterator, Literal
 
 from ..events import Events
 from ..protocol.base import Frame, Site
@@ -78,7 +78,7 @@ class Pace:
             return value
         count = Count(value)
         count.counter, count.movers, count.role = counter, movers, role
-        count.on_bend = lambda: self._events.once(Shortened(_site_of(movers[0]), "tests"))
+        count.on_bend = lambda: self._tell(movers[0], "tests")
         return count
 
     @contextlib.contextmanager
@@ -118,18 +118,18 @@ class Pace:
         self._tick += 1
         loop = self.thread.loop = Loop(place, source, may_train, self.thread.loop, self._tick)
         loop.began_spent = self.budget.is_spent()
-        started, saved = clock(), self._seconds_saved
+        loop.timed_from = clock(), self._seconds_saved
         try:
             for item in source:
                 self._tick += 1
                 loop.turns, loop.turn_began = loop.turns + 1, self._tick
                 yield item
                 if loop.did:
-                    took, started = clock() - started, clock()
-                    uncut, saved = took + self._seconds_saved - saved, self._seconds_saved
                     if loop.turn_did:
+                        took, uncut = self._turn_so_far(loop)
                         loop.quickest = min(loop.quickest, took)
                         loop.quickest_uncut = min(loop.quickest_uncut, uncut)
+                    loop.timed_from = clock(), self._seconds_saved
                     if self._ends(loop):
                         self._cut(loop)
                         return
@@ -185,15 +185,27 @@ class Pace:
         return ends < loop.deadline[0] and time.monotonic() < loop.deadline[1]
 
     def _cut(self, loop: Loop) -> None:
-        if not loop.remaining:
+        if loop.remaining:
+            self._cut_before.add(loop.place)
+            self._tell(loop, "training" if "trained" in loop.did else "inference")
+            self._seconds_saved += _turns_left(loop) * loop.quickest_uncut
+
+    def _tell(self, loop: Loop, what: Literal["training", "inference", "tests"]) -> None:
+        if not self._events.is_new("shortened", loop.began, what):
             return
-        self._cut_before.add(loop.place)
-        turns = loop.remaining if math.isfinite(loop.remaining) else _TURNS_GUESSED
-        self._seconds_saved += turns * loop.quickest_uncut
-        kind = "training" if "trained" in loop.did else "inference"
-        self._events.emit(Shortened(_site_of(loop), kind, self._seconds_saved))  # type: ignore[arg-type]
+        ahead = 0.0
+        for each in loop.outwards():
+            this_turn = self._turn_so_far(each)[1] + ahead
+            is_timed = math.isfinite(each.quickest_uncut)
+            ahead += _turns_left(each) * (each.quickest_uncut if is_timed else this_turn)
+        site = Site([Frame(*loop.place, owner_of(loop.place[0]) == "user")])
+        self._events.emit(Shortened(site, what, self._seconds_saved + ahead))
+
+    def _turn_so_far(self, loop: Loop) -> tuple[float, float]:
+        """Its seconds, as they were and as they would be uncut."""
+        took = clock() - loop.timed_from[0]
+        return took, took + self._seconds_saved - loop.timed_from[1]
 
 
-def _site_of(loop: Loop) -> Site:
-    file, line = loop.place
-    return Site([Frame(file, line, owner_of(file) == "user")])
+def _turns_left(loop: Loop) -> float:
+    return loop.remaining if math.isfinite(loop.remaining) else _TURNS_GUESSED

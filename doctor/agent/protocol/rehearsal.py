@@ -162,7 +162,7 @@ class Shortened(Event):
 
     site: Site
     what: Literal["training", "inference", "tests", "process"]
-    seconds_saved: float = 0  # an estimate, for all of the process so far
+    seconds_saved: float = 0  # an estimate, up to the end of the loops that are running
 
 
 class StepTaken(Event):

@@ -14,7 +14,10 @@ from torchdoctor.agent.protocol.rehearsal import DeviceSpec, Rehearse
 
 
 class Heard(list):
-    once = emit = list.append
+    emit = list.append
+
+    def is_new(self, *key):
+        return True
 
 
 class Optimizer:
@@ -45,6 +48,7 @@ def run(source, steps=8, exact=False, shorten="freely", hurried=True, **names):
     names |= {"train": train, "new_optimizer": new_optimizer}
     exec(compile(tree, "train.py", "exec"), {**names, "infer": lambda: pace.note("inferred")})
     assert pace.thread.loop is None
+    run.events = events
     return marks, pace.budget.passes, {event.what for event in events}
 
 
@@ -182,3 +186,16 @@ def test_what_is_done_at_a_loops_exit_is_reached_after_the_rest():
 def test_a_gentle_run_answers_no_test_early():
     source = LOOPS["range"].format(test=TESTS[0])
     assert run(source, shorten="gently", total=400, n=100) == ([], 8, {"training"})
+
+
+def test_the_first_cut_already_tells_how_long_all_the_epochs_would_take():
+    source = """
+    for epoch in range(10**5):
+        for step in range(10**5):
+            train()
+            if step % 50 == 49: mark(step)
+    """
+    run(source)
+    first, last = run.events[0], run.events[-1]
+    assert first.what == "tests"
+    assert first.seconds_saved > last.seconds_saved / 100 > 1
