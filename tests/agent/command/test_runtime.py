@@ -57,6 +57,7 @@ def sweep(folder, kinds):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("device", "lacked"), [("mps", "cuda"), ("a100", "mps")])
 def test_a_call_is_a_finding_exactly_where_a_build_without_the_device_raises(
     tmp_path, device, lacked

@@ -73,7 +73,7 @@ train()
 LOAD = "import torch.backends.mps, torch.mps, torch.optim.lr_scheduler, torch.onnx\n"
 
 
-@pytest.mark.parametrize("device", ["a100", "mps"])
+@pytest.mark.parametrize("device", ["a100", pytest.param("mps", marks=pytest.mark.slow)])
 def test_every_stand_in_takes_torchs_arguments(tmp_path, device):
     subprocess.run([PYTHON, write_program(tmp_path, LOAD + WALK + REAL)], cwd=tmp_path, check=True)
     trace = command_trace(write_program(tmp_path, LOAD + WALK + VIRTUAL), device)
