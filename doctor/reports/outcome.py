@@ -52,7 +52,7 @@ def _reservations(parts: Sequence[TargetReport]) -> Iterator[str]:
     yield from dict.fromkeys(_STOPS[part.stopped.stopped] for part in parts if part.stopped)
     missed = (phase for part in parts if part.trace for phase in part.trace.unreached)
     if names := [PHASE_NAMES[phase] for phase in dict.fromkeys(missed)]:
-        yield f"its {' and its '.join(names)} {'were' if names[1:] else 'was'} not reached"
+        yield f"{' and '.join(names)} not reached"
 
 
 def matrix_rows(report: Report) -> list[tuple[str, ...]]:

@@ -124,7 +124,7 @@ def test_the_closing_line_names_a_phase_that_was_missed_and_whole_reaches_it(tmp
     """
     command = "--device", "a100", "--", sys.executable, write_program(tmp_path, source)
     closing = torchdoctor("run", "--steps", "3", *command, cwd=tmp_path).stdout.splitlines()[-1]
-    assert closing.endswith("; its evaluation was not reached")
+    assert closing.endswith("; evaluation not reached")
     whole = run("--whole", *command, cwd=tmp_path)["rehearsal"]
     assert (whole["steps"], whole["phases"][-1], whole["unreached"]) == (30, "eval", [])
 

@@ -27,7 +27,10 @@ _TAIL_BYTES = 8000
 _DUMPED_FRAME = re.compile(r'File "(.+)", line (\d+) in ')
 _STYLING = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
 _NOT_USERS = re.compile(r"[/\\](site-packages|dist-packages|agent|[Ll]ib[/\\]python[\d.]+)[/\\]|^<")
-_STOPPED_BY: dict[str, Stopped] = {"timeout": "timeout", "memory": "tool", "interrupt": "tool"}
+_STOPPED_BY: dict[str, Stopped] = {
+    "timeout": "timeout",
+    **dict.fromkeys(("memory", "killed", "interrupt"), "tool"),
+}
 _Event = TypeVar("_Event", bound=Event)
 
 
