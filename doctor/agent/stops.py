@@ -34,7 +34,7 @@ def summarise(error: BaseException) -> str:
     try:
         text = re.sub(r"\x1b\[[\d;]*m", "", str(error))
         if "Traceback (most recent call last)" in text:  # a worker's, whose last line says it
-            text = text.strip().splitlines()[-1]
+            text = text.strip().splitlines()[-1].replace(f"{type(error).__name__}: ", "", 1)
         return " ".join(text.split())[:_LONGEST_MESSAGE] or "(no message)"
     except Exception:
         return "(unprintable message)"

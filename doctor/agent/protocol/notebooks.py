@@ -38,6 +38,10 @@ class Cell(NamedTuple):
         return "raises-exception" in self.tags
 
 
+class OtherLanguage(ValueError):
+    """A notebook that holds no Python."""
+
+
 def code_cells(notebook: Any) -> list[Cell]:
     """Of a decoded notebook of format 3 or 4. A ValueError says what is wrong with it."""
     try:
@@ -45,7 +49,7 @@ def code_cells(notebook: Any) -> list[Cell]:
         kernel, info = about.get("kernelspec") or {}, about.get("language_info") or {}
         language = kernel.get("language") or info.get("name") or about.get("language") or "python"
         if "python" not in language.lower():
-            raise ValueError(f"its kernel runs {language}, and not Python")
+            raise OtherLanguage(f"its kernel runs {language}, and not Python")
         sheets = [notebook] if "cells" in notebook else notebook["worksheets"]
         cells = enumerate((cell for sheet in sheets for cell in sheet["cells"]), 1)
         return [_cell(number, cell) for number, cell in cells if cell["cell_type"] == "code"]

@@ -1,12 +1,14 @@
 """Reads the code cells of a notebook, and knows which line of the file each line is on."""
 
 import ast
+import contextlib
 import json
 import json.scanner
 import re
 from collections.abc import Iterator
 from typing import Any
 
+from ...agent.protocol.notebooks import OtherLanguage, code_cells
 from ...facts.source import CellLine
 
 _RUN_THEIR_BODY = ("time", "timeit", "capture", "prun")
@@ -112,15 +114,5 @@ def load_placed(text: str) -> Any:
 
 
 def _code_cells(notebook: Any) -> Iterator[tuple[int, list[_Placed]]]:
-    try:
-        kernel = notebook.get("metadata", {}).get("kernelspec") or {}
-        if "python" not in str(kernel.get("language") or "python").lower():
-            return
-        for number, cell in enumerate(notebook["cells"], 1):
-            source = cell["source"] if cell["cell_type"] == "code" else []
-            pieces: list[Any] = [source] if isinstance(source, str) else list(source)
-            if not all(isinstance(piece, _Placed) for piece in pieces):
-                raise TypeError
-            yield number, pieces
-    except (AttributeError, KeyError, TypeError):
-        raise ValueError("it is not a notebook of format 4") from None
+    with contextlib.suppress(OtherLanguage):
+        yield from ((cell.number, cell.pieces) for cell in code_cells(notebook))
