@@ -56,11 +56,10 @@ def test_a_listed_launcher_starts_the_command_and_says_what_is_done(tmp_path, mo
     trace = command_trace(program, "mps", launcher=["infer"])
     assert (trace.command, trace.failure) == (("infer", str(program)), None)
     assert trace.mismatches
-    # The plain command still takes other words, and wants a training step.
-    assert (
-        command_trace(program, "mps", launcher=["env", "WIDTH=3", PYTHON]).failure.stage
-        == "nothing"
-    )
+    # The plain command still takes other words, and asks less of a run.
+    idle = write_program(tmp_path, "torch.ones(3, device=device).sum()")
+    assert command_trace(idle, "mps", launcher=["infer"]).failure.message == "it ran no model"
+    assert command_trace(idle, "mps").failure is None
 
 
 class Xpu(backends.Backend):
