@@ -7,6 +7,7 @@ import faulthandler
 import os
 import re
 import sys
+import time
 
 from .events import Events
 from .protocol.base import NOWHERE, Failure, Site
@@ -57,7 +58,7 @@ def report_failure(events: Events, error: BaseException, stage: str | None = Non
         "tool" if stage == "virtual device" else blame.cause_of(origin, message, events.is_virtual)
     )
     kind, in_model = type(origin).__name__, blame.is_in_model(origin)
-    return events.emit(Failure(stage, message, kind, site, cause, in_model=in_model))
+    return events.emit(Failure(stage, message, kind, site, cause, None, in_model, time.time()))
 
 
 def watch_for_crashes(folder: str, timeout: float | None = None) -> None:

@@ -10,6 +10,7 @@ from ..protocol.rehearsal import Rehearse
 
 _PASSES_PER_STEP = 4  # of backward, beyond which accumulation is not waited for
 _PASSES_PER_MISSING_STEP = 16
+_OVERTIME = 3  # times the steps, in which a loop that is not ours may reach an evaluation
 _STEPS_ON_SHAPES = 3  # with no values to change, a later step is the same as the second
 _SECONDS_LEFT_ALONE = 5  # of CPU time, from the first step
 _SECONDS_FOR_A_LOOP = 1  # after those
@@ -29,9 +30,13 @@ class Budget:
         self.has_optimizer = False
         self._first_step: float | None = None
 
+    def count_work(self) -> None:
+        """Before a backward pass or a step."""
+        self._first_step = self._first_step or time.process_time()
+        self.unsteered += 1
+
     def count_step(self, optimizer: object) -> int:
         """Gives how many that optimizer has taken."""
-        self._first_step = self._first_step or time.process_time()
         taken = self._steps[optimizer] = self._steps.get(optimizer, 0) + 1
         self.steps = max(self.steps, taken)
         return taken
@@ -60,10 +65,8 @@ class Budget:
             return False
         if self.is_exact and not is_in_loop:
             return True
-        patience = self._request.steps * (
-            _PASSES_PER_MISSING_STEP if is_in_loop else _PASSES_PER_STEP
-        )
-        return self.unsteered >= 2 * patience and (has_ranks() or self._seconds_left <= 0)
+        patience = self._request.steps * (_PASSES_PER_MISSING_STEP if is_in_loop else _OVERTIME)
+        return self.unsteered >= patience and (has_ranks() or self._seconds_left <= 0)
 
     @property
     def _seconds_left(self) -> float:

@@ -6,6 +6,7 @@ import atexit
 import contextlib
 import sys
 import threading
+import traceback
 from typing import Any, Iterator
 
 from ..events import Events
@@ -21,14 +22,13 @@ class Crashes:
 
     def install(self) -> None:
         @around(sys, "excepthook")
-        def report_and_show(show: Any, kind: Any, error: BaseException, traceback: Any) -> None:
+        def report_and_show(show: Any, kind: Any, error: BaseException, frames: Any) -> None:
             self.report(error)
-            show(kind, error, traceback)
+            show(kind, error, frames)
 
         @around(sys, "unraisablehook")
         def report_at_exit(show: Any, ignored: Any) -> None:
-            is_users = any(frame.user for frame in of_exception(ignored.exc_value or Exception()))
-            if is_users and "atexit" in (ignored.err_msg or ""):
+            if "atexit" in (ignored.err_msg or "") and _is_users(ignored.exc_value):
                 self.report(ignored.exc_value)
             show(ignored)
 
@@ -46,8 +46,8 @@ class Crashes:
         try:
             yield
         except BaseException as error:
-            site = of_exception(error)
-            if is_main or not site or any(frame.user for frame in site):
+            names = (frame.f_code.co_name for frame, _ in traceback.walk_tb(error.__traceback__))
+            if is_main or _is_users(error) or "save" in names:
                 self.report(error)
             raise
 
@@ -58,6 +58,8 @@ class Crashes:
                 return
         elif not isinstance(error, Exception) or isinstance(error, BrokenPipeError):
             return
+        if "torch" not in sys.modules and not _is_users(error):
+            return  # a script's probe, as in: python -c "import apex" || ...
         if self._events.is_new("crash", id(error)):
             report_failure(self._events, error, "command")
 
@@ -75,7 +77,7 @@ class Crashes:
     def _watch_futures(self, future: Any) -> None:
         @around(future, "set_exception")
         def failing(set_exception: Any, self_: Any, error: BaseException) -> None:
-            if any(frame.user for frame in of_exception(error)):
+            if _is_users(error):
                 self._unread[id(error)] = error
             set_exception(self_, error)
 
@@ -92,3 +94,7 @@ class Crashes:
     def _report_unread(self) -> None:
         for error in list(self._unread.values()):
             self.report(error)
+
+
+def _is_users(error: BaseException) -> bool:
+    return any(frame.user for frame in of_exception(error))

@@ -18,6 +18,8 @@ from ..sites import owner_of
 
 # By the end of a library's path, the functions to rewrite. Where none are named, all are.
 _LIBRARY_LOOPS = {
+    r"/torch/optim/lbfgs": "step",  # one of which can be the whole training
+    r"^/torch/.*": None,
     r"/transformers/trainer": "evaluation_loop|prediction_loop",  # an adapter ends its training
     r"/(transformers|\w*lightning\w*)/.*train\w*": None,
     r"/(train|trainer|training|validator|runner|learner|solver|loops|\w+_algorithm)": "",
@@ -70,7 +72,7 @@ class Sources:
 
     def _functions_in(self, path: str) -> str | None:
         owner = owner_of(path) if self._rewrites else ""
-        if owner != "library":
+        if owner not in ("library", "torch"):
             return "" if owner == "user" else None
         name = os.path.splitext(path.rpartition("-packages")[2])[0].replace(os.sep, "/")
         return next(

@@ -173,7 +173,8 @@ class Pace:
         return loop.closing > 1 + loop.has_finale
 
     def _is_warming_up(self, loop: Loop) -> bool:
-        return loop.may_train and self.budget.has_optimizer and not self.budget.passes
+        budget = self.budget
+        return loop.may_train and budget.has_optimizer and not (budget.passes or budget.steps)
 
     def _is_affordable(self, loop: Loop, trains: bool) -> bool:
         """A loop that will soon be over is left whole."""

@@ -128,7 +128,7 @@ class Progress:
     def _stop_a_runaway(self) -> None:
         if self._budget.has_run_away(is_in_loop=self.pace.thread.loop is not None):
             self._stop()
-        self._budget.unsteered += 1
+        self._budget.count_work()
 
     def _stop(self) -> NoReturn:
         self._events.emit(Shortened(sites.here(), "process"))

@@ -37,6 +37,8 @@ class _Rewriter:
                 self.block(inner, in_loop or isinstance(node, (ast.For, ast.While)))
             if not self._is_on:
                 continue
+            if isinstance(node, (ast.Assign, ast.Return, ast.Expr)):
+                self._comprehensions(node.value, is_read=False)
             if isinstance(node, ast.If):
                 self._test(node.test, _role_of(node), in_loop)
             elif isinstance(node, (ast.Assign, ast.Return)) and not _is_remainder(node.value):
@@ -68,6 +70,19 @@ class _Rewriter:
         turns = _call("endless", node.test, *about)
         loop = ast.For(ast.Tuple([], ast.Store()), turns, [_at(leave, node.test), *node.body], [])
         return _at(loop, node)
+
+    def _comprehensions(self, node: Any, is_read: bool) -> None:
+        """Those that are read at once, as in `torch.cat([model(x) for x in loader]).mean()`."""
+        if isinstance(node, ast.ListComp) or (is_read and isinstance(node, ast.GeneratorExp)):
+            first, inside = node.generators[0], list(ast.walk(node))
+            calls = any(isinstance(part, ast.Call) for part in ast.walk(node.elt))
+            if calls and not (first.is_async or any(isinstance(p, _SUSPENDS) for p in inside)):
+                first.iter = _call("loop", first.iter, first.iter, self._file, node.lineno, False)
+        elif isinstance(node, ast.Call):
+            for part in (node.func, *node.args):
+                self._comprehensions(part, _name_of(node.func) in ("sum", "list", "tuple"))
+        elif isinstance(node, (ast.Attribute, ast.BinOp)):
+            self._comprehensions(node.left if isinstance(node, ast.BinOp) else node.value, False)
 
     def _test(self, test: Any, role: str | None, in_loop: bool) -> None:
         if role is None:

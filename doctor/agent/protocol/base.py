@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Tuple
 
 if TYPE_CHECKING:
@@ -90,6 +90,7 @@ class Failure(Event):
     stopped: Stopped = "program"
     ended: Ended | None = None  # how the process did, where it could not say why
     in_model: bool = False  # a module's forward was running
+    time: float = field(default=0, compare=False)
 
     def __str__(self) -> str:
         return f"{self.exception}: {self.message}" if self.exception else self.message

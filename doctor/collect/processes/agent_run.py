@@ -58,7 +58,7 @@ class AgentRun:
     def failure(self) -> Failure | None:
         """The first that the agent reported, which launchers only repeat. Or else how it ended."""
         if (reported := self.all(Failure)) or self.finished:
-            return next(iter(reported), None)
+            return min(reported, key=lambda failure: failure.time, default=None)
         stage, how = self.last(tasks.Stage), self.ending.how
         said = f' after printing "{self.last_words}"' if self.last_words else ""
         message, name = f"the process {self.ending.reason}{said}", stage.name if stage else "start"

@@ -26,6 +26,10 @@ def stop_of(folder, source):
     "source",
     [
         "fails()",
+        """
+        import subprocess, sys
+        subprocess.run([sys.executable, __file__, "child"], check=True) if not sys.argv[1:] else fails()
+        """,
         "import atexit; atexit.register(fails)",
         "import threading; threading.Thread(target=fails).start()",
         "import concurrent.futures as f; f.ThreadPoolExecutor().submit(fails)",
@@ -59,6 +63,7 @@ def test_a_crash_is_found_wherever_it_happens(tmp_path, source):
     [
         "import concurrent.futures as f; f.ThreadPoolExecutor().submit(fails).exception()",
         "import sys, threading; threading.Thread(target=sys.exit).start()",
+        "import subprocess, sys; subprocess.run([sys.executable, '-c', 'import no_such_package'])",
         "try: fails()\nexcept KeyError: raise SystemExit(0)",
     ],
 )

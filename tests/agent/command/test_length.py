@@ -68,7 +68,7 @@ def test_what_no_cut_can_cause_is_not_doubted(tmp_path, end, cause):
 def test_a_loop_that_cannot_be_cut_ends_its_stage_and_the_next_one_runs(tmp_path):
     source = """
     model = nn.Linear(2, 2).to(device)
-    [step(model, model(torch.ones(2, device=device)).sum()) for _ in range(10**9)]
+    any(step(model, model(torch.ones(2, device=device)).sum()) for _ in range(10**9))
     """
     write_program(tmp_path, source, "first.py")
     second = write_program(tmp_path, "torch.ones(1, device=device).numpy()  # -> numpy-on-device")
@@ -76,6 +76,32 @@ def test_a_loop_that_cannot_be_cut_ends_its_stage_and_the_next_one_runs(tmp_path
     report = judged(command_trace(tmp_path / "all.sh", "mps", steps=2, launcher=["sh"]))
     assert located(report) == marked(second)
     assert report.trace.unreached == ("eval", "save")
+
+
+def test_training_that_is_one_step_or_takes_no_backward_pass_is_cut_too(tmp_path):
+    source = """
+    model = nn.Linear(2, 2).to(device)
+    def loss():
+        return model(torch.randn(2, device=device)).sum()
+    def update():
+        model.bias.grad, = torch.autograd.grad(loss(), model.bias)
+        optimizer.step()
+    def closure():
+        value = loss()
+        value.backward()
+        return value
+    optimizer = torch.optim.SGD([model.bias], 0.1)
+    for _ in range(10**9):
+        update()
+    never = dict(max_iter=10**9, tolerance_grad=-1, tolerance_change=-float("inf"))
+    torch.optim.LBFGS(model.parameters(), **never).step(closure)
+    torch.save(model.state_dict(), "last.pt")
+    """
+    trace = command_trace(write_program(tmp_path, source), "a100")
+    assert ([cut.what for cut in trace.shortened if cut.what != "tests"], trace.phases[-1]) == (
+        ["training", "training"],
+        "save",
+    )
 
 
 def test_a_loop_with_no_end_stops_at_the_steps_asked_for(tmp_path):

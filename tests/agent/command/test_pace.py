@@ -34,6 +34,7 @@ def run(source, steps=8, exact=False, shorten="freely", hurried=True, **names):
 
     def train():
         pace.note("trained")
+        pace.budget.count_work()
         pace.budget.passes += 1
         pace.note_step(optimizers[-1])
 
@@ -199,3 +200,16 @@ def test_the_first_cut_already_tells_how_long_all_the_epochs_would_take():
     first, last = run.events[0], run.events[-1]
     assert first.what == "tests"
     assert first.seconds_saved > last.seconds_saved / 100 > 1
+
+
+@pytest.mark.parametrize(
+    ("source", "count"),
+    [
+        ("mark(len([infer() for _ in range(500)]))", 3),
+        ("mark(sum(infer() or 1 for _ in range(500)) / 1)", 3),
+        ("mark(len([str(number) for number in range(500)]))", 500),
+        ("lazy = (infer() for _ in range(500))\nmark(len(list(lazy)))", 500),
+    ],
+)
+def test_a_comprehension_that_is_read_at_once_is_a_loop(source, count):
+    assert run(source)[0] == [count]
