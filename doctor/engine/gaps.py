@@ -59,9 +59,8 @@ def lesser_gaps(trace: Trace) -> Iterator[Skipped]:
             REHEARSAL, f"Submodules that never ran: {listed(trace.never_ran, _MOST_NAMES)}."
         )
     for phase in trace.unreached:
-        yield Skipped(
-            REHEARSAL, f"No {PHASE_NAMES[phase]} was reached after training. Try --whole."
-        )
+        hint = " Try --whole." if trace.shortened else ""
+        yield Skipped(REHEARSAL, f"No {PHASE_NAMES[phase]} was reached after training.{hint}")
     for cut in trace.shortened:
         if cut.what == "process":
             text = f"The program was ended in its training{_at(cut.site)}, with all that follows."

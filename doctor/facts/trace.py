@@ -67,11 +67,11 @@ class Trace:
 
     @property
     def unreached(self) -> tuple[str, ...]:
-        """The phases that a training program has, and that a shortened run may have missed."""
-        cuts = {cut.what for cut in self.shortened}
-        has = {"eval", "save"} if "process" in cuts else self.phases_in_code
+        """The phases that a training program seems to have, and did not come to."""
+        is_ended = any(cut.what == "process" for cut in self.shortened)
+        has = {"eval", "save"} if is_ended else self.phases_in_code
         missed = (phase for phase in ("eval", "save") if phase in has and phase not in self.phases)
-        return tuple(missed) if cuts & {"training", "process"} and not self.failure else ()
+        return tuple(missed) if "backward" in self.phases and not self.failure else ()
 
     @property
     def loops_cut(self) -> list[Frame]:

@@ -60,14 +60,14 @@ class Counter:
     def stride(self, movers: list[Loop]) -> float:
         return self._strides[movers[0].place]
 
-    def last(self, movers: list[Loop]) -> float:
-        """Its highest value, had nothing been cut."""
+    def last(self, movers: list[Loop], now: int) -> float:
+        """Its highest value at this point of a turn, had nothing been cut."""
         turns = 1.0
         for loop in movers:
             turns *= loop.length
         in_this_loop = self.value + self.stride(movers) * min(movers[0].remaining, _FURTHEST)
         in_all = self.first + self.stride(movers) * (min(turns, _FURTHEST) - 1)
-        return min(max(in_this_loop, in_all if len(movers) > 1 else 0), self.end)
+        return min(max(in_this_loop, in_all if len(movers) > 1 else 0) + now - self.value, self.end)
 
 
 class Count(int):
@@ -75,7 +75,7 @@ class Count(int):
 
     counter: Counter
     movers: list[Loop]
-    role: str
+    role: str  # a branch, a while's test, an exit, or a finale: an exit that does more
     on_bend: Callable[[], None]
 
     def __mod__(self, period: Any) -> Any:
@@ -88,7 +88,7 @@ class Count(int):
         return remainder
 
     def comes_to(self, value: int) -> bool:
-        if comes := value <= self.counter.last(self.movers):
+        if comes := value <= self.counter.last(self.movers, int(self)):
             self.on_bend()
         return comes
 
@@ -114,10 +114,9 @@ class Count(int):
                 counter.passed.add((order, bound))
             return now != is_due
         counter.end = min(counter.end, turning)
-        loop.limit = min(
-            loop.limit, loop.turns + (turning - int(self)) // counter.stride(self.movers)
-        )
-        if self.role == "finale" and turning <= counter.last(self.movers):
+        turns = (turning - int(self)) // counter.stride(self.movers) - (self.role == "while")
+        loop.limit = min(loop.limit, loop.turns + turns)
+        if self.role == "finale" and turning <= counter.last(self.movers, int(self)):
             loop.has_finale = True
             return now != (loop.closing == 2 and self.comes_to(turning))
         return now

@@ -32,8 +32,8 @@ _PHASES = {
 
 
 class Sources:
-    def __init__(self, events: Events, rewrites: bool) -> None:
-        self._events, self._rewrites = events, rewrites
+    def __init__(self, events: Events, shorten: str) -> None:
+        self._events, self._shorten = events, shorten
 
     def compiled(self, source: bytes | str, path: str) -> CodeType:
         """As Python would compile a module, but under the pace."""
@@ -53,7 +53,7 @@ class Sources:
 
         only = self._functions_in(path)
         if only is not None:
-            rewrite(tree, path, only)
+            rewrite(tree, path, only, tallies=self._shorten == "gently")
         for phase, pattern in _PHASES.items() if owner_of(path) == "user" else ():
             if pattern.search(text):
                 self._events.once(PhaseExists(phase))
@@ -71,7 +71,7 @@ class Sources:
         runpy.compile = lambda source, path, _: self.compiled(source, path)  # type: ignore[attr-defined]
 
     def _functions_in(self, path: str) -> str | None:
-        owner = owner_of(path) if self._rewrites else ""
+        owner = owner_of(path) if self._shorten != "never" else ""
         if owner not in ("library", "torch"):
             return "" if owner == "user" else None
         name = os.path.splitext(path.rpartition("-packages")[2])[0].replace(os.sep, "/")

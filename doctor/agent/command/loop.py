@@ -8,6 +8,8 @@ import operator
 import time
 from typing import Any, Iterator, Sized
 
+from .tallies import Tallies
+
 _FEW = 16  # of stages, phases or settings, each of which can have a fault of its own
 
 
@@ -31,6 +33,7 @@ class Loop:
         self.bent: dict[tuple[str, int], int] = {}  # by inner loop, the turn that stood for all
         self.quickest = self.quickest_uncut = math.inf  # seconds for a turn
         self.timed_from = 0.0, 0.0  # the clock and the seconds saved, as the turn began
+        self.tallies: Tallies | None = None
         self.deadline: tuple[float, float] | None = None
         self._length: float | None = None
 

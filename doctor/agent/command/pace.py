@@ -1,7 +1,7 @@
 """Ends each loop that runs a model once it has shown enough, as a `break` would.
 
 So the program goes on to what follows, and ends by itself. Rewritten code calls `loop`,
-`endless` and `counter`.
+`endless`, `counter`, `growing` and `added`.
 """
 
 from __future__ import annotations
@@ -21,6 +21,7 @@ from ..sites import here, owner_of
 from .budget import Budget
 from .counters import Count, Counter
 from .loop import Loop, clock
+from .tallies import Tallies, skip_to_last
 
 PACE = "__torchdoctor__"  # its name in builtins
 _TURNS_SEEN = 2  # before a loop closes, which show how its counters move
@@ -74,12 +75,28 @@ class Pace:
         movers = counter.movers(loop)
         if not (movers and 0 <= value - counter.value <= max(counter.stride(movers), 1)):
             return value
-        if role != "exit" and not self._bends:
+        if role in ("branch", "finale") and not self._bends:
             return value
         count = Count(value)
         count.counter, count.movers, count.role = counter, movers, role
         count.on_bend = lambda: self._tell(movers[0], "tests")
         return count
+
+    def growing(self, items: Any) -> Any:
+        """What `append` or `extend` is called on."""
+        for loop in self.thread.loop.outwards() if self.thread.loop and type(items) is list else ():
+            if loop.tallies:
+                loop.tallies.grows(items)
+        return items
+
+    def added(self, value: Any, statement: int, places: tuple[tuple[str, int], ...]) -> Any:
+        """The right side of a `+=` that sums over the loops at these places."""
+        if self.thread.loop and type(value) in (int, float):
+            for loop in self.thread.loop.outwards():
+                if loop.tallies and loop.place in places:
+                    value += loop.tallies.owed.pop(statement, 0)
+                    loop.tallies.sums[statement] += value
+        return value
 
     @contextlib.contextmanager
     def steering(self, length: Callable[[], float]) -> Iterator[Callable[[], bool]]:
@@ -89,9 +106,10 @@ class Pace:
         turns = self._turns(itertools.repeat(True), place, may_train=True)
         next(turns)
         loop = self.thread.loop
+        assert loop
+        loop.tallies = None
 
         def goes_on() -> bool:
-            assert loop
             loop.limit = length()
             return bool(next(turns, False) or not loop.remaining)
 
@@ -119,8 +137,9 @@ class Pace:
         loop = self.thread.loop = Loop(place, source, may_train, self.thread.loop, self._tick)
         loop.began_spent = self.budget.is_spent()
         loop.timed_from = clock(), self._seconds_saved
+        loop.tallies = None if self._bends else Tallies()
         try:
-            for item in source:
+            for item in (items := iter(source)):
                 self._tick += 1
                 loop.turns, loop.turn_began = loop.turns + 1, self._tick
                 yield item
@@ -132,13 +151,25 @@ class Pace:
                     loop.timed_from = clock(), self._seconds_saved
                     if self._ends(loop):
                         self._cut(loop)
+                        yield from self._last_turn(loop, items)
                         return
                     loop.turn_did.clear()
+                if loop.tallies:
+                    loop.tallies.next_turn()
         finally:
             # A generator that is freed late must not take a newer loop off the stack.
             if self.thread.loop and loop in self.thread.loop.outwards():
                 self.thread.loop = loop.outer
             self._idle_runs[place] = self._idle_runs.get(place, 0) + (-math.inf if loop.did else 1)
+
+    def _last_turn(self, loop: Loop, items: Iterator[Any]) -> list[Any]:
+        """A gentle run leaves out only the middle of a loop whose length is known."""
+        if not (loop.tallies and 0 < loop.remaining < math.inf):
+            return []
+        remaining = int(loop.remaining)
+        last = skip_to_last(loop.source if loop.limit == math.inf else None, items, remaining)
+        loop.tallies.credit(remaining - len(last))
+        return last
 
     def _ends(self, loop: Loop) -> bool:
         """After a turn. Ranks must agree, so with several of them it depends on counts alone."""

@@ -12,14 +12,17 @@ from .pace import PACE
 _EACH_STEP = ("forward", "__getitem__")  # their loops compute one result
 _READS_BYTECODE = re.compile(r"jit|script|compile|vectori[sz]e|kernel")
 _TRAINS = re.compile(r"backward|train|learn|optimi[sz]|update|fit")
-_ORDERS = (ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE)
+_COUNTS = re.compile(r"(?i)step|epoch|iter")
+_ORDERS = (ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.In, ast.NotIn)
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _SUSPENDS = (ast.Yield, ast.YieldFrom, ast.Await)
 
 
-def rewrite(tree: Any, file: str, only: str = "") -> None:
+def rewrite(tree: Any, file: str, only: str = "", tallies: bool = False) -> None:
     """Changes the tree in place. With `only`, just the functions whose names match that."""
     _Rewriter(file, only, "", is_on=not only).block(tree.body, in_loop=False)
+    if tallies and not only:
+        _Tallying(file).visit(tree)
 
 
 class _Rewriter:
@@ -27,6 +30,7 @@ class _Rewriter:
 
     def __init__(self, file: str, only: str, function: str, is_on: bool) -> None:
         self._file, self._only, self._function, self._is_on = file, only, function, is_on
+        self._may_be_called_in_loop = False
 
     def block(self, statements: list[Any], in_loop: bool) -> None:
         for index, node in enumerate(statements):
@@ -40,18 +44,21 @@ class _Rewriter:
             if isinstance(node, (ast.Assign, ast.Return, ast.Expr)):
                 self._comprehensions(node.value, is_read=False)
             if isinstance(node, ast.If):
-                self._test(node.test, _role_of(node), in_loop)
+                role = _role_of(node)  # outside a loop, a return is no exit from it
+                self._test(node.test, role if in_loop or not role else "branch", in_loop)
             elif isinstance(node, (ast.Assign, ast.Return)) and not _is_remainder(node.value):
                 self._test(node.value, "branch", in_loop and isinstance(node, ast.Assign))
             elif isinstance(node, (ast.For, ast.While)):
                 statements[index] = self._loop(node)
 
     def _enter(self, function: Any) -> None:
-        decorators = "".join(map(ast.dump, function.decorator_list))
-        if function.name not in _EACH_STEP and not _READS_BYTECODE.search(decorators):
+        if _is_rewritten(function):
             is_on = not self._only or bool(re.fullmatch(self._only, function.name))
             name = f"{function.name}:{function.lineno}"
-            _Rewriter(self._file, self._only, name, is_on).block(function.body, in_loop=False)
+            inner = _Rewriter(self._file, self._only, name, is_on)
+            # A schedule that asserts its range would notice an early answer.
+            inner._may_be_called_in_loop = not any(isinstance(s, ast.Assert) for s in function.body)
+            inner.block(function.body, in_loop=False)
 
     def _loop(self, node: Any) -> Any:
         inside = [part for statement in node.body for part in ast.walk(statement)]
@@ -65,7 +72,7 @@ class _Rewriter:
             return node
         if node.orelse:
             return node
-        self._test(node.test, "exit", in_loop=True)
+        self._test(node.test, "while", in_loop=True)
         leave = ast.If(ast.UnaryOp(ast.Not(), node.test), [ast.Break()], [])
         turns = _call("endless", node.test, *about)
         loop = ast.For(ast.Tuple([], ast.Store()), turns, [_at(leave, node.test), *node.body], [])
@@ -97,8 +104,13 @@ class _Rewriter:
         elif isinstance(test, ast.Compare) and len(test.ops) == 1:
             if _is_remainder(test.left):
                 self._test(test.left, role, in_loop)
-            elif in_loop and isinstance(test.ops[0], _ORDERS):
+            elif isinstance(test.ops[0], _ORDERS) and (in_loop or self._names_a_count(test.left)):
                 test.left = self._counted(test.left, role)
+
+    def _names_a_count(self, value: Any) -> bool:
+        return self._may_be_called_in_loop and any(
+            map(_COUNTS.search, map(_name_of, ast.walk(value)))
+        )
 
     def _counted(self, value: Any, role: str) -> Any:
         """A length or a size is left alone: what follows its test needs it to be true."""
@@ -108,6 +120,45 @@ class _Rewriter:
             return value
         name = zlib.crc32(ascii((self._file, self._function, ast.dump(value))).encode())
         return _call("counter", value, value, name, role)
+
+
+class _Tallying(ast.NodeVisitor):
+    """Shows the pace each list that grows, and each sum that is kept across a loop's turns."""
+
+    def __init__(self, file: str) -> None:
+        self._file = file
+        self._loops: list[Any] = []
+
+    def visit_FunctionDef(self, node: Any) -> None:
+        if _is_rewritten(node):
+            outer, self._loops = self._loops, []
+            self.generic_visit(node)
+            self._loops = outer
+
+    def visit_For(self, node: Any) -> None:
+        self._loops.append(node)
+        self.generic_visit(node)
+        self._loops.pop()
+
+    def visit_Expr(self, node: Any) -> None:
+        method = getattr(node.value, "func", None)
+        if isinstance(method, ast.Attribute) and method.attr in ("append", "extend"):
+            method.value = _call("growing", method.value, method.value)
+
+    def visit_AugAssign(self, node: Any) -> None:
+        places, target = [], ast.dump(node.target)
+        for loop in reversed(self._loops) if isinstance(node.op, ast.Add) else ():
+            assigned = (part.targets for part in ast.walk(loop) if isinstance(part, ast.Assign))
+            if any(target in ast.dump(each) for targets in assigned for each in targets):
+                break  # it starts anew in each turn of this one
+            places.append((self._file, loop.lineno))
+        if places:
+            node.value = _call("added", node.value, node.value, node.lineno, tuple(places))
+
+
+def _is_rewritten(function: Any) -> bool:
+    decorators = "".join(map(ast.dump, function.decorator_list))
+    return function.name not in _EACH_STEP and not _READS_BYTECODE.search(decorators)
 
 
 def _blocks_of(node: Any) -> Iterator[list[Any]]:

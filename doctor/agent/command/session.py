@@ -28,7 +28,7 @@ def start() -> None:
     events = Events(folder)
     pace, crashes = Pace(request, events), Crashes(events)
     setattr(builtins, PACE, pace)
-    sources = Sources(events, rewrites=request.shorten != "never")
+    sources = Sources(events, request.shorten)
     sources.install()
     crashes.install()
     take_over_main(crashes.watching)

@@ -96,7 +96,7 @@ class Rehearse(Record):
     model: ModelRequest | None = None  # None for a command
     steps: int = 1  # of a command
     exact: bool = False  # the user has named that number
-    # Gently, no test of a counter is answered early, and evaluations get longer.
+    # Gently, no test is answered early, evaluations get longer, and a loop loses only its middle.
     shorten: Literal["freely", "gently", "never"] = "freely"
     virtual: bool = True
     shapes_only: bool = False

@@ -15,7 +15,7 @@ _SECONDS_TO_MAKE_SURE = 20  # of a crash that looks like the program's own
 # A cut leaves lists short, files unwritten and variables unset. It misspells nothing.
 _NOT_FROM_A_CUT = re.compile(
     r"(Name|Attribute|Type|Import|ModuleNotFound|Syntax|NotImplemented|Permission|\w*ickling|Unicode\w+)"
-    r"Error: (?!.*None)"
+    r"Error: (?!.*(None|length|size|shape|empty))"
 )
 _OF_A_CHECKPOINT = re.compile(
     r"(?i)\.(pt|pth|bin|pkl|tar|safetensors)\b|ckpt|checkpoint|best|epoch"
@@ -33,7 +33,7 @@ def without_our_cuts(trace: Trace, request: Rehearse, attempt: Attempt) -> Trace
     patience = _SECONDS_TO_MAKE_SURE if _is_own(trace.failure) else request.timeout
     if "process" not in cuts and saved < min(patience, request.timeout * _SHARE_OF_TIMEOUT):
         again = attempt(replace(request, shorten="never"), "Running it again, uncut")
-    elif cuts & {"inference", "tests"} and not _NOT_FROM_A_CUT.match(str(trace.failure)):
+    elif cuts != {"process"} and not _NOT_FROM_A_CUT.match(str(trace.failure)):
         again = attempt(replace(request, shorten="gently"), "Running it again, with fewer cuts")
     else:
         again = trace

@@ -44,7 +44,7 @@ def run(source, steps=8, exact=False, shorten="freely", hurried=True, **names):
 
     tree = ast.parse(textwrap.dedent(source))
     if shorten != "never":
-        rewrite(tree, "train.py")
+        rewrite(tree, "train.py", tallies=shorten == "gently")
     names |= {PACE: pace, "mark": marks.append, "itertools": itertools}
     names |= {"train": train, "new_optimizer": new_optimizer}
     exec(compile(tree, "train.py", "exec"), {**names, "infer": lambda: pace.note("inferred")})
@@ -71,6 +71,8 @@ TESTS = (
     "if not step % n: mark(1)",
     "if step % n == n - 1 and step > 1: mark(1)",
     "if step == n: mark(1)",
+    "if step in [n, 10**6]: mark(1)",
+    "def check(step):\n{indent}    if step < n: return\n{indent}    mark(1)\n{indent}check(step)",
     "if step > n: mark(1)",
     "if step % float(n) == 0 and step >= float(n): mark(1)",
     "due = step >= n; due and mark(1)",
@@ -184,9 +186,32 @@ def test_what_is_done_at_a_loops_exit_is_reached_after_the_rest():
     assert run(source)[0] == ["eval", "final"]
 
 
-def test_a_gentle_run_answers_no_test_early():
-    source = LOOPS["range"].format(test=TESTS[0])
-    assert run(source, shorten="gently", total=400, n=100) == ([], 8, {"training"})
+@settings(derandomize=True, deadline=None, max_examples=40)
+@given(st.integers(1, 60), st.integers(1, 200), st.integers(1, 9))
+def test_a_gentle_run_ends_with_the_counts_of_a_whole_one(epochs, rows, size):
+    source = """
+    history, step, done = {"loss": []}, 0, 0
+    while done < epochs:
+        seen, labels = 0, []
+        for index, batch in enumerate(batches):
+            train()
+            seen += len(batch)
+            step += 1
+            labels.extend(batch)
+        assert (seen, len(labels), index + 1) == (rows, rows, len(batches))
+        history["loss"].append(seen)
+        done += 1
+    mark((step, done, history))
+    for step in range(1, 1001):
+        train()
+        if step % 500 == 0: last = step
+    mark(last)
+    """
+    batches = [range(rows)[start : start + size] for start in range(0, rows, size)]
+    names = dict(epochs=epochs, rows=rows, batches=batches)
+    whole, gentle = (run(source, shorten=how, **names) for how in ("never", "gently"))
+    assert gentle[0] == whole[0]
+    assert gentle[1] < 200
 
 
 def test_the_first_cut_already_tells_how_long_all_the_epochs_would_take():
