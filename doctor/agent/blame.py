@@ -74,8 +74,9 @@ def cause_of(error: BaseException, message: str, is_virtual: bool) -> Stopped:
 def is_in_model(error: BaseException) -> bool:
     """Whether the forward of a module with weights was running. A metric or a loss has none."""
     frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
-    modules = (f.f_locals["self"] for f in frames if f.f_code.co_name == "_call_impl")
-    return any(part._parameters for module in modules for part in module.modules())
+    modules = (f.f_locals.get("self") for f in frames if f.f_code.co_name == "_call_impl")
+    known = (module for module in modules if module is not None)  # frames can have been cleared
+    return any(part._parameters for module in known for part in module.modules())
 
 
 def _chain(error: BaseException) -> Iterator[BaseException]:

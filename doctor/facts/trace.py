@@ -1,7 +1,7 @@
 """What a rehearsal saw. Nothing here is a judgement."""
 
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from ..agent.protocol.base import Failure, Frame, Incident
 from ..agent.protocol.observed import (
@@ -14,7 +14,9 @@ from ..agent.protocol.observed import (
     NumpyUse,
     OpUse,
 )
-from ..agent.protocol.rehearsal import Shortened, StandIn
+
+if TYPE_CHECKING:  # most checks rehearse nothing
+    from ..agent.protocol.rehearsal import Shortened, StandIn
 
 _Seen = TypeVar("_Seen", bound=Incident)
 
@@ -58,8 +60,8 @@ class Trace:
     memory: tuple[MemoryUse, ...] = ()  # for each device
     shapes_only: bool = False
     inventions: tuple[Invention, ...] = ()
-    stand_ins: tuple[StandIn, ...] = ()
-    shortened: tuple[Shortened, ...] = ()
+    stand_ins: tuple["StandIn", ...] = ()
+    shortened: tuple["Shortened", ...] = ()
     phases_in_code: frozenset[str] = frozenset()  # that the program can be seen to have
     fails_for_dtypes: bool = False  # its failure does not come on the CPU
     real: RealStep | None = None

@@ -64,7 +64,7 @@ def test_events_are_stamped_with_process_and_rank(monkeypatch):
     [
         ("import os; os._exit(0)", 60, "program", "exit"),
         ("import os; os.abort()", 60, "program", "crash"),
-        ("import os; os.kill(os.getpid(), 9)", 60, "program", "killed"),
+        ("import os; os.kill(os.getpid(), 9)", 60, "tool", "killed"),
         ("import time; time.sleep(60)", 1, "timeout", "timeout"),
     ],
 )

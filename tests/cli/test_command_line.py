@@ -71,7 +71,7 @@ def completed(line):
     ("line", "words"),
     [
         ("c", ["check", "cluster"]),
-        ("run --s", ["--steps", "--shapes-only", "--select"]),
+        ("run --s", ["--steps", "--show-output", "--stand-ins", "--shapes-only", "--select"]),
         ("check --fail-on ", ["error", "warning", "never"]),
         ("check --device cpu --device mp", ["mps"]),
         ("explain --device rtx409", ["rtx4090", "rtx4090laptop"]),

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from ...agent.protocol.base import Event, Failure, Frame, InCell, Site
 from ...agent.protocol.notebooks import Cell, CellCode, NotebookRead, code_cells
-from ...agent.protocol.rehearsal import NotRehearsed
 from .try_blocks import caught_at
 
 _ECHOES = ("CellExecutionError", "PapermillExecutionError")  # of what the kernel has told
@@ -52,6 +51,8 @@ class CellTracer:
         elif isinstance(event, Failure) and event.exception in _ECHOES:
             return Event()
         elif isinstance(event, Failure) and (cell := self._excusing(event.site)):
+            from ...agent.protocol.rehearsal import NotRehearsed  # a static check has no use for it
+
             return NotRehearsed(f"Cell {cell.number} is tagged raises-exception, and met {event}")
         return event
 
