@@ -78,3 +78,16 @@ def test_a_denied_write_that_stops_the_program_is_named(tmp_path):
     code, report = rehearse(KERNEL[1], tmp_path, "--", "sh", "-ec", "rm notes.txt")
     assert code == 3
     assert "notes.txt" in blockers(report) and "--allow-write" in blockers(report)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="uses cp")
+@pytest.mark.parametrize("kind", ["python", KERNEL[1]])
+def test_another_program_reads_and_writes_where_python_has_made_room(kind, tmp_path):
+    code = (
+        "import os, subprocess; os.mkdir('films'); open('frames', 'w').write('abc');"
+        "subprocess.run(['cp', 'frames', 'films/a.mp4'], check=True);"
+        "assert subprocess.check_output(['echo', 'films', 'a/b', 'new']) == b'films a/b new\\n';"
+        "assert open('films/a.mp4').read() == 'abc'"
+    )
+    _, report = rehearse(kind, tmp_path, "--", sys.executable, "-c", code)
+    assert "never loaded torch" in blockers(report)

@@ -9,11 +9,12 @@ from stat import S_IFREG
 from types import ModuleType
 from typing import Any, Callable, Literal, NamedTuple
 
+from ..protocol.carriers import PYTHON
 from .reads import Reads
-from .real import leads_to
+from .real import kind_of, leads_to
 from .tree import Tree
 
-Use = Literal["read", "replace", "update", "by mode", "enter"]
+Use = Literal["read", "replace", "update", "by mode", "enter", "start"]
 _USE_BY_MODE: dict[str, Use] = {"r": "read", "rb": "read", "w": "replace"}
 
 
@@ -39,7 +40,10 @@ CALLS = {
     "torch.export": [_SAVE, _LOAD],
     "torch.distributed": [PathCall("FileStore.__init__", 1, "file_name", "update")],
     "sqlite3": [PathCall("connect", 0, "database", "update")],
-    "subprocess": [PathCall("Popen.__init__", 10, "cwd", "enter")],
+    "subprocess": [
+        PathCall("Popen.__init__", 10, "cwd", "enter"),
+        PathCall("Popen._execute_child", 1, "args", "start"),
+    ],
 }
 
 
@@ -86,7 +90,29 @@ def _as_class(original: type, make: Callable[..., Any]) -> type:
     return stand_in
 
 
+def _for_another_program(tree: Tree, words: Any) -> Any:
+    """It cannot see the shadow, and so is given the paths there of what only Python has made."""
+    if not isinstance(words, (list, tuple)) or not words:
+        return words
+    program = os.path.basename(os.fsdecode(words[0]))
+    if PYTHON.fullmatch(program):
+        return words
+    given = list(words)
+    for at, word in enumerate(words[1:], 1):
+        with contextlib.suppress(OSError, ValueError, TypeError):
+            text, entry = os.fsdecode(word), tree.find(word)
+            is_in_new_folder = not kind_of(os.path.dirname(entry.path)) and os.sep in text
+            is_film = program.startswith("ffmpeg") and at == len(words) - 1 and "." in text
+            if entry.kind == S_IFREG and entry.shadowed:
+                given[at] = tree.physical(entry)
+            elif entry.kind in (0, S_IFREG) and (is_in_new_folder or is_film) and not entry.direct:
+                given[at] = tree.make_room(entry)
+    return given
+
+
 def _physical(tree: Tree, path: Any, use: Use) -> Any:
+    if use == "start":
+        return _for_another_program(tree, path)
     if not isinstance(path, (str, bytes, os.PathLike)):
         return path
     text = os.fsdecode(path)
