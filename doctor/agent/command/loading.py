@@ -68,7 +68,7 @@ class Sources:
 
         CELL_REWRITERS.append(self.rewrite)
         # A spawned worker reads the main script through run_path.
-        runpy.compile = lambda source, path, _: self.compiled(source, path)  # type: ignore[attr-defined]
+        runpy.compile = lambda source, path, *_, **__: self.compiled(source, path)  # type: ignore[attr-defined]
 
     def _functions_in(self, path: str) -> str | None:
         owner = owner_of(path) if self._shorten != "never" else ""
