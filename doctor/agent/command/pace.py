@@ -139,7 +139,7 @@ class Pace:
         loop.timed_from = clock(), self._seconds_saved
         loop.tallies = None if self._bends else Tallies()
         try:
-            for item in (items := iter(source)):
+            for item in (items := itertools.chain(source)):  # which fails as a `for` would
                 self._tick += 1
                 loop.turns, loop.turn_began = loop.turns + 1, self._tick
                 yield item
