@@ -110,7 +110,9 @@ def test_a_scan_imports_msgspec_only_for_a_configuration(tmp_path, table):
     (tmp_path / "pyproject.toml").write_text(table)
     (tmp_path / "a.py").write_text("import torch\n")
     words = ("check", "a.py", "--device", "mps")
-    done = torchdoctor(*words, cwd=tmp_path, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    # With no environment to read, a shim on PATH would have to be started.
+    variables = {"PYTHONPROFILEIMPORTTIME": "1", "VIRTUAL_ENV": sys.prefix}
+    done = torchdoctor(*words, cwd=tmp_path, env=variables)
     assert (" msgspec\n" in done.stderr) == bool(table)
 
 

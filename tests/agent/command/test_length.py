@@ -63,6 +63,7 @@ def test_and_where_it_trips_over_that_too_it_is_not_blamed(tmp_path):
     assert "--whole" in stopped.message
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("end", "cause"), [("open('test.csv')", "input"), ("F.rlu", "program")])
 def test_what_no_cut_can_cause_is_not_doubted(tmp_path, end, cause):
     source = COUNTS_ITS_STEPS.replace("assert", f"{end}\nassert")
