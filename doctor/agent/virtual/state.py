@@ -118,8 +118,11 @@ class State:
 
     def refuse(self, request: DeviceRequest) -> None:
         """Records it. Code that is only trying the device also gets torch's error."""
+        error = self.error_for(request.device.partition(":")[0])
+        if request.site and not request.site[0].user:
+            raise_if_probing(request.site, error)  # a library's own fallback is no news
         self.events.once(request)
-        raise_if_probing(request.site, self.error_for(request.device.partition(":")[0]))
+        raise_if_probing(request.site, error)
 
     def error_for(self, kind: str) -> Exception:
         """What torch raises for a device of this kind that the target lacks."""

@@ -19,8 +19,8 @@ PROGRAMS = (
     "diffusers_ddpm",
 )
 QUICK = [
-    ("hf_trainer", "2xa100"),
-    ("lightning_fit", "mps"),
+    ("hf_trainer", "mps"),
+    ("lightning_fit", "2xa100"),
 ]
 LAUNCHERS = {
     "torchrun": ("torch.distributed.run", "--standalone", "--nproc_per_node=2"),
