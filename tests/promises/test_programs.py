@@ -15,6 +15,8 @@ from tests.support.cli import SCHEMA
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="the scenarios name POSIX paths")
 FOLDERS = sorted(RELEASES.iterdir())
+# A corrected wrong result is no break: these passed, though no rule was checked.
+PASSED_UNCHECKED = {("e669277", "run-nothing")}
 each_release = pytest.mark.parametrize("release", FOLDERS, ids=lambda folder: folder.name)
 
 
@@ -68,6 +70,10 @@ def facts(report):
 )
 def test_a_scenario_ends_as_it_did(tmp_path, release, name):
     then = read_json(release / f"recorded/scenarios/{name}.json")
+    if (release.name, name) in PASSED_UNCHECKED:
+        then["exit_code"] = 3
+        for judged in (then["document"], *then["document"]["targets"]):
+            judged["verdict"] = "incomplete"
     now, output = play(release, scenarios(release)[name], tmp_path)
     assert (now["exit_code"], now["written"]) == (then["exit_code"], then["written"]), output
     old, new = then["document"], now["document"]
