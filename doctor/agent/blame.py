@@ -5,6 +5,7 @@ from __future__ import annotations
 import dis
 import re
 import traceback
+from types import TracebackType
 from typing import Iterator
 
 from . import sites
@@ -91,8 +92,8 @@ def _chain(error: BaseException) -> Iterator[BaseException]:
 
 def _is_ours(error: BaseException) -> bool:
     """The agent is in most tracebacks: it hands calls on, and raises what the device would."""
-    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
-    if not frames or sites.owner_of(frames[-1].f_code.co_filename) != "agent":
+    last = _innermost(error)
+    if not last or sites.owner_of(last.tb_frame.f_code.co_filename) != "agent":
         return False
     if isinstance(error, (RuntimeError, OSError, SyntaxError, SystemExit, MemoryError)):
         return False  # torch's or the system's, which we do not raise by a slip
@@ -102,12 +103,19 @@ def _is_ours(error: BaseException) -> bool:
 
 
 def _last_function(error: BaseException) -> tuple[str, str]:
-    *_, (frame, _) = [(None, 0), *traceback.walk_tb(error.__traceback__)]
-    return (frame.f_globals.get("__name__", ""), frame.f_code.co_name) if frame else ("", "")
+    last = _innermost(error)
+    if not last:
+        return "", ""
+    return last.tb_frame.f_globals.get("__name__", ""), last.tb_frame.f_code.co_name
 
 
 def _last_instruction(error: BaseException) -> str:
+    last = _innermost(error)
+    return dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] if last else ""
+
+
+def _innermost(error: BaseException) -> TracebackType | None:
     last = error.__traceback__
     while last and last.tb_next:
         last = last.tb_next
-    return dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] if last else ""
+    return last

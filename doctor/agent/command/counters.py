@@ -23,9 +23,8 @@ class Counter:
         self.tick, self._turn = tick, (innermost.began, innermost.turns)
         self.end = float("inf")  # at which a test of it leaves the loop
         self.passed: set[tuple[_Order, int]] = set()  # thresholds, which stay behind it
-        self._strides: dict[
-            tuple[str, int], float
-        ] = {}  # for a turn of each loop; 0 where it is erratic
+        # For a turn of each loop; 0 where it is erratic.
+        self._strides: dict[tuple[str, int], float] = {}
         self._sure: set[tuple[str, int]] = set()
 
     def observe(self, value: int, innermost: Loop, tick: int) -> None:

@@ -5,14 +5,11 @@ from __future__ import annotations
 import contextlib
 import math
 import operator
-import time
-from typing import Any, Callable, Iterator, Sized
+from typing import Any, Iterator, Sized
 
 from .tallies import Tallies
 
 _FEW = 16  # of stages, phases or settings, each of which can have a fault of its own
-# This thread's CPU time, which other work does not stretch. A Mac has it from Python 3.10.
-clock: Callable[[], float] = getattr(time, "thread_time", time.process_time)
 
 
 class Loop:

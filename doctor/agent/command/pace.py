@@ -17,10 +17,11 @@ from typing import Any, Callable, Generator, Iterable, Iterator, Literal
 from ..events import Events
 from ..protocol.base import Frame, Site
 from ..protocol.rehearsal import Rehearse, Shortened
+from ..shared import cpu_time
 from ..sites import here, owner_of
 from .budget import Budget
 from .counters import Count, Counter
-from .loop import Loop, clock
+from .loop import Loop
 from .tallies import Tallies, skip_to_last
 
 PACE = "__torchdoctor__"  # its name in builtins
@@ -136,7 +137,7 @@ class Pace:
         self._tick += 1
         loop = self.thread.loop = Loop(place, source, may_train, self.thread.loop, self._tick)
         loop.began_spent = self.budget.is_spent()
-        loop.timed_from = clock(), self._seconds_saved
+        loop.timed_from = cpu_time(), self._seconds_saved
         loop.tallies = None if self._bends else Tallies()
         try:
             for item in (items := itertools.chain(source)):  # which fails as a `for` would
@@ -148,7 +149,7 @@ class Pace:
                         took, uncut = self._turn_so_far(loop)
                         loop.quickest = min(loop.quickest, took)
                         loop.quickest_uncut = min(loop.quickest_uncut, uncut)
-                    loop.timed_from = clock(), self._seconds_saved
+                    loop.timed_from = cpu_time(), self._seconds_saved
                     if self._ends(loop):
                         self._cut(loop)
                         yield from self._last_turn(loop, items)
@@ -191,7 +192,8 @@ class Pace:
             has_shown = seen >= budget.inference_turns and "inferred" in loop.did
         if has_shown and not self._is_affordable(loop, trains):
             loop.closing = 1
-            loop.did.add("closed in training" if trains else "closed")
+            if trains:
+                loop.did.add("closed in training")
         return False
 
     def _ends_after_closing(self, loop: Loop) -> bool:
@@ -211,9 +213,9 @@ class Pace:
         """A loop that will soon be over is left whole."""
         if loop.deadline is None:
             grace = self.budget.grace(trains)
-            loop.deadline = clock() + grace, time.monotonic() + grace * _SLOWEST_WAIT
+            loop.deadline = cpu_time() + grace, time.monotonic() + grace * _SLOWEST_WAIT
         rest = loop.remaining * loop.quickest
-        ends = clock() + (rest if math.isfinite(rest) else 0)
+        ends = cpu_time() + (rest if math.isfinite(rest) else 0)
         return ends < loop.deadline[0] and time.monotonic() < loop.deadline[1]
 
     def _cut(self, loop: Loop) -> None:
@@ -235,7 +237,7 @@ class Pace:
 
     def _turn_so_far(self, loop: Loop) -> tuple[float, float]:
         """Its seconds, as they were and as they would be uncut."""
-        took = clock() - loop.timed_from[0]
+        took = cpu_time() - loop.timed_from[0]
         return took, took + self._seconds_saved - loop.timed_from[1]
 
 

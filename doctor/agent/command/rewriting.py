@@ -7,6 +7,7 @@ import re
 import zlib
 from typing import Any, Iterator
 
+from ..shared import name_of
 from .pace import PACE
 
 _EACH_STEP = ("forward", "__getitem__")  # their loops compute one result
@@ -62,7 +63,7 @@ class _Rewriter:
 
     def _loop(self, node: Any) -> Any:
         inside = [part for statement in node.body for part in ast.walk(statement)]
-        calls = [_name_of(part.func) for part in inside if isinstance(part, ast.Call)]
+        calls = [name_of(part.func) for part in inside if isinstance(part, ast.Call)]
         # A generator's loop ends with the loop that reads it.
         if not calls or any(isinstance(part, _SUSPENDS) for part in inside):
             return node
@@ -87,7 +88,7 @@ class _Rewriter:
                 first.iter = _call("loop", first.iter, first.iter, self._file, node.lineno, False)
         elif isinstance(node, ast.Call):
             for part in (node.func, *node.args):
-                self._comprehensions(part, _name_of(node.func) in ("sum", "list", "tuple"))
+                self._comprehensions(part, name_of(node.func) in ("sum", "list", "tuple"))
         elif isinstance(node, (ast.Attribute, ast.BinOp)):
             self._comprehensions(node.left if isinstance(node, ast.BinOp) else node.value, False)
 
@@ -109,13 +110,13 @@ class _Rewriter:
 
     def _names_a_count(self, value: Any) -> bool:
         return self._may_be_called_in_loop and any(
-            map(_COUNTS.search, map(_name_of, ast.walk(value)))
+            map(_COUNTS.search, map(name_of, ast.walk(value)))
         )
 
     def _counted(self, value: Any, role: str) -> Any:
         """A length or a size is left alone: what follows its test needs it to be true."""
         parts = list(ast.walk(value))
-        measures = any(isinstance(p, ast.Call) or _name_of(p) == "shape" for p in parts)
+        measures = any(isinstance(p, ast.Call) or name_of(p) == "shape" for p in parts)
         if measures or not any(isinstance(part, ast.Name) for part in parts):
             return value
         name = zlib.crc32(ascii((self._file, self._function, ast.dump(value))).encode())
@@ -174,7 +175,7 @@ def _role_of(branch: ast.If) -> str | None:
     if isinstance(last, ast.Raise):
         return None
     call = last.value if isinstance(last, ast.Expr) else None
-    exits = isinstance(call, ast.Call) and _name_of(call.func) in ("exit", "quit")
+    exits = isinstance(call, ast.Call) and name_of(call.func) in ("exit", "quit")
     if not (exits or isinstance(last, (ast.Break, ast.Return))):
         return "branch"
     return "finale" if len(branch.body) > 1 else "exit"
@@ -182,10 +183,6 @@ def _role_of(branch: ast.If) -> str | None:
 
 def _is_remainder(node: Any) -> bool:
     return isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mod)
-
-
-def _name_of(node: Any) -> str:
-    return str(getattr(node, "attr", None) or getattr(node, "id", ""))
 
 
 def _call(method: str, place: Any, *arguments: Any) -> Any:

@@ -7,6 +7,7 @@ import functools
 import linecache
 
 from ..protocol.base import Site
+from ..shared import name_of
 
 _MOST_STATEMENTS = 4
 _NOT_IN_A_PROBE = (ast.For, ast.While, ast.FunctionDef, ast.ClassDef)
@@ -44,15 +45,11 @@ def _is_probe(block: ast.Try) -> bool:
     tried = [part for statement in block.body for part in ast.walk(statement)]
     handling = [part for handler in block.handlers for part in ast.walk(handler)]
     is_short = sum(isinstance(part, ast.stmt) for part in tried) <= _MOST_STATEMENTS
-    works = any(isinstance(part, _NOT_IN_A_PROBE) or _name(part) in _TRAINING for part in tried)
-    gives_up = any(isinstance(part, ast.Raise) or _name(part) in _EXITS for part in handling)
+    works = any(isinstance(part, _NOT_IN_A_PROBE) or name_of(part) in _TRAINING for part in tried)
+    gives_up = any(isinstance(part, ast.Raise) or name_of(part) in _EXITS for part in handling)
     return is_short and not works and not gives_up
 
 
 def _caught_by(block: ast.Try) -> set[str]:
     kinds = (handler.type or ast.Name("Exception") for handler in block.handlers)
-    return {_name(part) for kind in kinds for part in ast.walk(kind)}
-
-
-def _name(node: ast.AST) -> str:
-    return getattr(node, "attr", None) or getattr(node, "id", "")
+    return {name_of(part) for kind in kinds for part in ast.walk(kind)}

@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from ...agent.protocol.carriers import PYTHON
 from ...agent.protocol.rehearsal import Enough, Summary
 from ...base.errors import UsageError
 from ...facts import Environment, Failure, Target, Trace, seen
 from ..processes.agent_run import AgentRun
-from .launch import PYTHON, Launch
+from .launch import Launch
 from .launchers import LAUNCHERS
 from .options import RehearsalOptions
 from .sequence import rehearse_on, request_for
@@ -24,7 +25,7 @@ DEFAULT_STEPS = 8
 class Command:
     words: tuple[str, ...]
     launch: Launch
-    steps: int | None = None  # None allows a little more than the default, to reach an evaluation
+    steps: int | None = None  # None leaves it to the pace
     whole: bool = False
 
 

@@ -1,13 +1,11 @@
 """What a launcher is: it turns the user's words into a process to start."""
 
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from ...facts import Trace, seen
 
-PYTHON = re.compile(r"(python|pypy)[\d.]*t?w?(\.exe)?", re.IGNORECASE)
 _MOVES = ("_to_copy", "copy_", "empty", "clone")
 
 

@@ -73,7 +73,7 @@ def with_dtypes_tried(trace: Trace, request: Rehearse, attempt: Attempt) -> Trac
 
 def _may_have_tripped(trace: Trace) -> bool:
     failure = trace.failure
-    is_crash = failure and failure.stopped in ("program", "input") and failure.ended != "killed"
+    is_crash = failure and failure.stopped in ("program", "input")
     return bool(trace.shortened and is_crash)
 
 

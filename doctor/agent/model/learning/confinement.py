@@ -15,6 +15,7 @@ from typing import Any, Callable, Iterator
 import torch
 
 from ... import sites
+from ...shared import cpu_time
 from .unknown import SIZE, Unknown
 
 # Python's audit events.
@@ -28,7 +29,6 @@ _PROCESSES = frozenset(
 )
 _COMPILERS = ("torch.utils.cpp_extension", "torch._inductor", "triton")
 _TICK, _SLOWEST = 0.25, 8
-_cpu_time = getattr(time, "thread_time", time.process_time)  # a Mac has it from Python 3.10
 
 
 class Over(BaseException):
@@ -59,15 +59,15 @@ class Clock:
     """Counts the script's own time, so that a busy machine changes no answer short of `limit`."""
 
     def __init__(self, seconds: float, limit: float) -> None:
-        self._end, self._limit = _cpu_time() + seconds, time.monotonic() + limit
+        self._end, self._limit = cpu_time() + seconds, time.monotonic() + limit
 
     def allow(self, seconds: float) -> None:
         """At most this much more."""
-        self._end = min(self._end, _cpu_time() + seconds)
+        self._end = min(self._end, cpu_time() + seconds)
         self._limit = min(self._limit, time.monotonic() + seconds * _SLOWEST)
 
     def check(self) -> None:
-        if _cpu_time() >= self._end or time.monotonic() >= self._limit:
+        if cpu_time() >= self._end or time.monotonic() >= self._limit:
             raise Over
 
     def stop(self) -> None:

@@ -12,6 +12,7 @@ from types import CodeType, FrameType
 from typing import Any, Callable, Iterator
 
 from ... import sites
+from ...shared import name_of
 from ...stops import summarise
 from .unknown import SIZE, Unknown, Withheld
 
@@ -113,16 +114,14 @@ def _try_blocks(tree: ast.AST) -> Iterator[tuple[int, int, set[str]]]:
                 name
                 for handler in node.handlers
                 if not any(
-                    isinstance(part, ast.Raise) or _word(part) == "exit"
+                    isinstance(part, ast.Raise) or name_of(part) == "exit"
                     for part in ast.walk(handler)
                 )
-                for name in (map(_word, ast.walk(handler.type)) if handler.type else ["Exception"])
+                for name in (
+                    map(name_of, ast.walk(handler.type)) if handler.type else ["Exception"]
+                )
             }
             yield node.body[0].lineno, node.body[-1].end_lineno or 0, caught
-
-
-def _word(node: ast.AST) -> str:
-    return getattr(node, "id", None) or getattr(node, "attr", "")
 
 
 def _forgiving(body: list[ast.stmt]) -> list[ast.stmt]:

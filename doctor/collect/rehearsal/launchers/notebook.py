@@ -3,9 +3,10 @@
 import os
 from pathlib import Path
 
+from ....agent.protocol.carriers import PYTHON
 from ....base.errors import UsageError
 from ...processes.notebook_cells import read_cells
-from ..launch import PYTHON, Launch
+from ..launch import Launch
 
 
 def prepare(words: tuple[str, ...]) -> Launch | None:
