@@ -145,7 +145,6 @@ def main() -> None:
     check_imports()
     check_types()
     if options.job == "test":
-        # The dear tests lie together, so a worker that kept its first share would end long after.
         workers = ["-n", "auto", "--maxprocesses", "8", "--dist", "worksteal"]
         run("-m", "pytest", *workers, *for_pytest)
     return None

@@ -8,6 +8,8 @@ from tests.support.rehearsal import PYTHON, environment, target_for
 from torchdoctor.collect.rehearsal.command import parse_command, rehearse_command
 from torchdoctor.collect.rehearsal.options import RehearsalOptions
 
+TORCHRUN = PYTHON, "-m", "torch.distributed.run"
+ON_A_FREE_PORT = "--rdzv_backend=c10d", "--rdzv_endpoint=127.0.0.1:0"
 HEADER = """\
 import copy, os, sys, torch, torch.nn.functional as F, torch.distributed as dist
 from torch import nn

@@ -2,8 +2,8 @@
 
 import textwrap
 
-from tests.support.commands import command_trace, write_program
-from tests.support.rehearsal import PYTHON, judged
+from tests.support.commands import TORCHRUN, command_trace, write_program
+from tests.support.rehearsal import judged
 
 JOINED = """
 torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
@@ -16,7 +16,7 @@ DDP = nn.parallel.DistributedDataParallel
 def torchrun(nodes, each):
     """The host is one that cannot be looked up."""
     flags = f"--nnodes={nodes} --nproc-per-node={each} --master-addr=head.invalid"
-    return (PYTHON, "-m", "torch.distributed.run", *flags.split())
+    return (*TORCHRUN, *flags.split())
 
 
 def on_ranks(folder, source, nodes=1, each=2, joined=JOINED, **options):

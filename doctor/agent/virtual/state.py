@@ -137,7 +137,7 @@ class State:
     def current_index(self) -> int:
         return self.thread.gpu or 0
 
-    def resolve(self, wanted: Any) -> str | None:
+    def resolve(self, wanted: Any, error: Exception | None = None) -> str | None:
         """The tag for a device argument; None for meta. An absent device becomes the target."""
         if isinstance(wanted, int):
             kind, index = self.spec.numbers_mean, wanted
@@ -152,7 +152,7 @@ class State:
             return f"{kind}:{self.current_index if index is None else index}"
         made = self.named_devices.get(id(wanted), (None, NOWHERE))[1]
         name = kind if index is None else f"{kind}:{index}"
-        self.refuse(DeviceRequest(name, sites.here(), made))
+        self.refuse(DeviceRequest(name, sites.here(), made), error)
         return self.home
 
     def refuse(self, request: DeviceRequest, error: Exception | None = None) -> None:

@@ -7,12 +7,11 @@ import subprocess
 
 import pytest
 
-from tests.support.commands import command_trace, write_program
+from tests.support.commands import TORCHRUN, command_trace, write_program
 from tests.support.ranks import assert_healthy
 from tests.support.rehearsal import PYTHON, judged, needs_torch
 
 pytestmark = pytest.mark.slow
-TORCHRUN = PYTHON, "-m", "torch.distributed.run"
 TELLS = """
 import json, re
 named = r"(LOCAL_|GROUP_|ROLE_)?(RANK|WORLD_SIZE)|ROLE_NAME|CUDA_VIS.*|TORCHELASTIC_(?!ERROR_FILE).*"

@@ -1,17 +1,10 @@
 import pytest
 
-from tests.support.commands import command_trace, write_program
-from tests.support.rehearsal import PYTHON, judged, located, marked
+from tests.support.commands import ON_A_FREE_PORT, TORCHRUN, command_trace, write_program
+from tests.support.rehearsal import judged, located, marked
 from torchdoctor.facts import seen
 
-TORCHRUN = (
-    PYTHON,
-    "-m",
-    "torch.distributed.run",
-    "--nproc_per_node=gpu",
-    "--rdzv_backend=c10d",
-    "--rdzv_endpoint=127.0.0.1:0",
-)
+ON_EACH_GPU = *TORCHRUN, *ON_A_FREE_PORT, "--nproc_per_node=gpu"
 FAULTY = """
 class Net(nn.Module):
     def __init__(self):
@@ -120,13 +113,13 @@ dist.barrier(), dist.destroy_process_group()
 @pytest.mark.parametrize("style", ["careful", "careless"])
 def test_ddp_under_torchrun(tmp_path, style):
     path = write_program(tmp_path, DDP)
-    report = judged(command_trace(path, "2xa100", style, launcher=TORCHRUN), "2xa100")
+    report = judged(command_trace(path, "2xa100", style, launcher=ON_EACH_GPU), "2xa100")
     assert (located(report), report.trace.failure) == (marked(path) * (style == "careless"), None)
     assert report.trace.steps == 3
 
 
 def test_a_rank_that_dies_without_a_word_is_named_before_those_that_torchrun_ends(tmp_path):
     source = "import time\nos._exit(7) if os.environ['RANK'] == '1' else time.sleep(60)"
-    trace = command_trace(write_program(tmp_path, source), "2xa100", launcher=TORCHRUN)
+    trace = command_trace(write_program(tmp_path, source), "2xa100", launcher=ON_EACH_GPU)
     assert "rank : 1 (local_rank: 1) exitcode : 7" in trace.failure.message
     assert "SIGTERM" not in trace.failure.message

@@ -8,7 +8,7 @@ from packaging.version import Version
 
 from tests.rules.signs.support import findings, traceback
 from tests.support import cli
-from tests.support.commands import inside, write_program
+from tests.support.commands import ON_A_FREE_PORT, TORCHRUN, inside, write_program
 from tests.support.machines import pasted
 from tests.support.rehearsal import PYTHON, RULES, environment, marked, needs_torch, target_for
 from tools import dev
@@ -19,7 +19,6 @@ from torchdoctor.engine.judge import judge
 from torchdoctor.facts import Package, Platform
 from torchdoctor.knowledge import platforms
 
-TORCHRUN = (PYTHON, "-m", "torch.distributed.run", "--rdzv_backend=c10d", "--rdzv_endpoint=127.0.0.1:0")  # fmt: skip
 ALONE = """
 import tempfile
 def start(backend):
@@ -197,7 +196,7 @@ dist.destroy_process_group()
 
 @pytest.mark.slow
 def test_what_nccl_can_do_runs_on_two_ranks(tmp_path):
-    launcher = (*TORCHRUN, "--nproc_per_node=2")
+    launcher = (*TORCHRUN, *ON_A_FREE_PORT, "--nproc_per_node=2")
     report, found, expected = run(tmp_path, NCCL_RUNS, "2xa100", "2.10.0", launcher)
     assert (report.trace.failure, found) == (None, expected)
 
@@ -298,7 +297,7 @@ def test_linux_stops_forking_with_python_3_14(tmp_path, python, method):
 @pytest.mark.parametrize(("release", "rows"), [("2.5.1", ["no-libuv"]), ("2.4.1", [])])
 def test_torchrun_on_windows_ignores_the_variable(tmp_path, monkeypatch, release, rows):
     monkeypatch.setenv("USE_LIBUV", "0")
-    _, found, _ = run(tmp_path, "train()", "a100", release, TORCHRUN, "Windows")
+    _, found, _ = run(tmp_path, "train()", "a100", release, TORCHRUN + ON_A_FREE_PORT, "Windows")
     assert [row for _, row in found] == rows
 
 

@@ -295,7 +295,11 @@ def test_a_program_that_tries_the_device_sees_the_error(tmp_path):
         wide = torch.ones(1, device=chosen).double().dtype
     except TypeError:
         wide = torch.float32
-    assert (chosen, wide) == ("mps", torch.float32)
+    try:
+        legacy = torch.cuda.FloatTensor(2)
+    except TypeError:
+        legacy = None
+    assert (chosen, wide, legacy) == ("mps", torch.float32, None)
     try:
         torch.ones(1).cuda()  # -> device-hardcoded
     except ValueError:

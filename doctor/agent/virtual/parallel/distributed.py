@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import importlib
 import sys
 import weakref
 from typing import Any, Callable
@@ -103,7 +102,6 @@ def _install_ddp(state: State, calls: Calls) -> None:
         home = state.resolve(device_ids[0]) if device_ids else None
         if home:
             require_on(state, module, home, "DistributedDataParallel")
-        importlib.import_module("torch._dynamo")  # as DDP will, and it needs function modes on
         with without_modes():
             # With shapes alone there is nothing to reduce, and the buckets would be real.
             reduced = torch.nn.Linear(1, 1) if state.is_shapes_only else module

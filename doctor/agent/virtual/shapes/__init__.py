@@ -2,10 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import importlib
-import os
-import sys
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -17,8 +13,6 @@ from .ops import Shapes
 
 if TYPE_CHECKING:
     from ..state import State
-
-_ONLY_LAUNCH = {"torchrun", "torch.distributed.run"}
 
 
 def forget_values(state: State, tensors: list[Any], source: str) -> None:
@@ -35,11 +29,6 @@ def is_unknown(state: State, tensor: Any) -> bool:
 
 
 def _start(state: State) -> Shapes:
-    # Meta kernels import it, and in some releases that fails inside an op.
-    program = {os.path.basename(word) for word in getattr(sys, "orig_argv", sys.argv)[:3]}
-    with contextlib.suppress(ImportError, RuntimeError):
-        if not program & _ONLY_LAUNCH:
-            importlib.import_module("torch._dynamo")
     shapes = state.shapes = Shapes(state.events, state.tags.sees_frees)
     resizing.install(state, shapes.hollow)
     return shapes

@@ -9,7 +9,6 @@ import torch
 
 from ... import sites
 from ...hooks import around
-from ...protocol.observed import DeviceRequest
 from ...protocol.rehearsal import NotRehearsed
 from ..state import State, TorchCall
 from ..tags import CPU, Tag
@@ -46,16 +45,17 @@ def install(state: State) -> None:
 
 
 def _tensor_type(state: State, module: str, name: str, kind: str, on_cpu: Any) -> type:
+    def unbuilt() -> Exception | None:
+        if kind == CPU or type(usual := state.error_for(kind)) is not AssertionError:
+            return None
+        return TypeError(f"type {module}.{name} not available. {usual}.")
+
     class TensorType(type):
         def __call__(cls, *args: Any, **kwargs: Any) -> Any:
             if kind == CPU and not (args and isinstance(args[0], torch.Tensor)):
                 return on_cpu(*args, **kwargs)
             wanted = kwargs.pop("device", None)
-            if kind not in (CPU, state.kind) and type(state.error_for(kind)) is AssertionError:
-                unbuilt = TypeError(f"type {module}.{name} not available. {state.error_for(kind)}.")
-                state.refuse(DeviceRequest(kind, sites.here()), unbuilt)
-                wanted = state.home
-            device = state.resolve(kind if wanted is None else wanted) or CPU
+            device = state.resolve(kind if wanted is None else wanted, unbuilt()) or CPU
             given = state.tags.get(args[0]) if args and isinstance(args[0], torch.Tensor) else None
             if given and given.device.partition(":")[0] != kind and kind in (CPU, state.kind):
                 call = TorchCall(name, sites.here(), device)
