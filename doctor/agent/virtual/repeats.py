@@ -23,7 +23,7 @@ from .state import State, TorchCall
 from .tags import CPU, Tag, tensors_in
 
 HOT = 64  # calls from one line, before which it does not pay
-_MOST_KNOWN, _MOST_TRIES = 20_000, 3
+_MOST_KNOWN, _MOST_TRIES = 20_000, 4
 _TENSORS = (torch.Tensor, torch.nn.Parameter)
 _VALUES = frozenset({int, float, bool, str, type(None), type(Ellipsis), torch.Size})
 _ASKS_FOR_MORE = frozenset({"device", "dtype", "generator", "out", "pin_memory"})
@@ -57,7 +57,7 @@ class Repeats:
         self._state, self._costs = state, costs_of(state)
         self._counts: collections.Counter[Any] = collections.Counter()
         self._known: dict[Any, _Known] = {}
-        self._tries: collections.Counter[Any] = collections.Counter()
+        self._tries: collections.Counter[int] = collections.Counter()  # by a key's hash
         self._is_off = not state.tags.sees_frees
 
         @around(torch.autograd.graph.saved_tensors_hooks, "__enter__")
@@ -152,8 +152,9 @@ class Repeats:
         if len(self._tries) > _MOST_KNOWN:
             for table in (self._known, self._tries, CHECKED_IN_BACKWARD):
                 table.clear()
-        self._tries[key] += 1
-        if self._tries[key] > _MOST_TRIES or ODDITIES.count != before[0] or call.is_upcast:
+        # A form that is met only once, as that of a moving slice is, would only take up room.
+        tries = self._tries[hash(key)] = self._tries[hash(key)] + 1
+        if not 1 < tries <= _MOST_TRIES or ODDITIES.count != before[0] or call.is_upcast:
             return result
         sources = [tag for _, tag in operands]
         tags = [state.tags.get(tensor) for tensor in tensors_in(result)]
