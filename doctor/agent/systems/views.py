@@ -15,7 +15,7 @@ from typing import Any, Callable, Dict
 from .. import sites
 from ..protocol.handlers import GOES_ON
 from ..protocol.rehearsal import DeviceSpec
-from ..virtual.probes import response_to
+from ..virtual.probes import response_to, unheld
 from ..virtual.refusals import error_of, is_told_the_system, refuse
 
 # By module and name, what makes the answer of the module's own value.
@@ -88,7 +88,7 @@ def _miss(spec: DeviceSpec, row: str, name: str) -> None:
     """To try a name and fall back is how portable code is written, so that is no finding."""
     error = error_of(spec, row, name)
     if response_to(error)[0] in GOES_ON:
-        raise error
+        raise unheld(error)
     refuse(spec, row, name)
 
 

@@ -14,7 +14,7 @@ from .. import sites
 from . import mixing, subclasses
 from .asserts import raise_if_asserted
 from .calls import running
-from .foreign.missing import without_kernel
+from .foreign.missing import only_the_cpu_lacks, without_kernel
 from .graph import running_node
 from .kernels import HALF, OpFacts, call_op, facts_of, run_on_cpu
 from .limits import limits_of
@@ -236,7 +236,9 @@ def _on_device(
             result = _run(state, op, facts, args, kwargs, on_cpu)
         except NotImplementedError as error:
             ODDITIES.count += 1
-            result = without_kernel(state, op, facts, args, kwargs, error)
+            if not only_the_cpu_lacks(state, op, facts, error):
+                raise
+            result = without_kernel(state, op, facts, args, kwargs)
     if is_limited and result is not None:
         limits.check_op(op, facts.name, call, named, result, within=within, **flags)
     if not facts.implicit and not facts.name.startswith(_NO_KERNEL):

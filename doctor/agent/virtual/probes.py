@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import linecache
 
@@ -21,7 +22,16 @@ def raise_if_probing(site: Site, error: Exception) -> None:
     if SUITE.in_test or response in GOES_ON:
         is_librarys = frame is not None and not frame.user and response in GOES_ON
         SUITE.note_raised(site, error, expected=response == "expects" or is_librarys)
-        raise error
+        raise unheld(error)
+
+
+def unheld(error: Exception) -> Exception:
+    """A copy of a new error, to raise.
+
+    One that a frame of ours holds would form a cycle with its traceback, and keep the tensors of
+    every caller until a collection.
+    """
+    return error if error.__traceback__ else copy.copy(error)
 
 
 def response_to(error: BaseException) -> tuple[Response | None, Frame | None]:

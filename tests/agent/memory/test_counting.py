@@ -141,3 +141,37 @@ def test_the_kept_moments_give_the_peak_at_any_batch(moments, quarters):
         return max(4 * fixed + quarters * scaling for fixed, scaling in pairs)
 
     assert peak(hull(moments)) == peak(moments)
+
+
+CAUGHT = """
+import gc, weakref
+gc.disable()
+x = torch.ones(2**20, device="cuda")
+def outlives_its_frame(attempt):
+    held = x + 1
+    try:
+        attempt()
+    except Exception:
+        return weakref.ref(held)
+    return weakref.ref(held)
+for attempt in [
+    torch.xpu.current_device,
+    torch.mps.empty_cache,
+    lambda: torch.ones(1, device="cuda:5"),
+    lambda: x + torch.ones(2**20),
+    lambda: x.numpy(),
+    lambda: x[:4].long().view(2, 2).mm(x[:4].long().view(2, 2)),
+    lambda: x.new_empty(2**34),
+    lambda: ~x[:4],
+    lambda: x.unique(),
+]:
+    outlives_its_frame(attempt)  # an import, the first time, can make cycles of its own
+    assert outlives_its_frame(attempt)() is None, attempt
+train()
+"""
+
+
+@pytest.mark.parametrize("shapes_only", [True, pytest.param(False, marks=pytest.mark.slow)])
+def test_an_error_that_is_caught_keeps_no_tensor_of_its_callers(tmp_path, shapes_only):
+    trace = program_trace(write_program(tmp_path, CAUGHT), "a100", shapes_only=shapes_only)
+    assert trace.steps == 1

@@ -6,7 +6,6 @@ would ask C++ for it.
 
 from __future__ import annotations
 
-import copy
 import sys
 import types
 from typing import Any, Callable, Iterator, NoReturn
@@ -16,6 +15,7 @@ import torch
 from ... import sites
 from ...protocol.observed import DeviceRequest
 from ...protocol.rehearsal import NotRehearsed
+from ..probes import unheld
 from ..shims import submodules
 from ..state import State
 from ..tags import CPU, number_of, of_kind
@@ -37,7 +37,7 @@ class Driver:
         if not self.present:
             outermost, is_torchs_own = self._entry()
             if is_torchs_own:  # which may expect the error
-                raise error or self.state.error_for(self.kind)
+                raise unheld(error or self.state.error_for(self.kind))
             self.state.refuse(DeviceRequest(self.kind, sites.here(), call=call or outermost), error)
         return self.present
 
@@ -63,7 +63,7 @@ class Driver:
         """The same function, for a build that has this kind."""
 
         def primitive(*args: Any, **kwargs: Any) -> Any:
-            self.require(error=error and copy.copy(error))
+            self.require(error=error)
             return function(*args, **kwargs)
 
         return primitive

@@ -13,12 +13,8 @@ from ..tags import tensors_in
 _NO_CPU_KERNEL = "with arguments from the 'CPU' backend"
 
 
-def without_kernel(
-    state: State, op: Any, facts: OpFacts, args: Any, kwargs: dict[str, Any], error: Exception
-) -> Any:
-    """Its meta kernel gives the results' shapes. Where the target lacks it too, this raises."""
-    if _NO_CPU_KERNEL not in str(error) or not _target_has(state, op, facts):
-        raise error
+def without_kernel(state: State, op: Any, facts: OpFacts, args: Any, kwargs: dict[str, Any]) -> Any:
+    """Its meta kernel gives the results' shapes."""
     from ..shapes import forget_values
     from ..shapes.layouts import NoLayout, result_layouts
 
@@ -33,7 +29,9 @@ def without_kernel(
     return state.shapes.invent(op, facts, args, kwargs) if op._schema.returns else None
 
 
-def _target_has(state: State, op: Any, facts: OpFacts) -> bool:
-    """A build for the CPU cannot tell of torch's own, so the tables do."""
+def only_the_cpu_lacks(state: State, op: Any, facts: OpFacts, error: Exception) -> bool:
+    """A build for the CPU cannot tell of torch's own kernels, so the tables do."""
+    if _NO_CPU_KERNEL not in str(error):
+        return False
     has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
     return "::" not in facts.base or bool(has_kernel(op.name(), state.kind.upper()))

@@ -25,6 +25,7 @@ _NO_VALUES = frozenset(
 )
 _SAME_DTYPES = frozenset({"mm", "addmm", "bmm", "baddbmm", "mv", "addmv", "dot", "convolution"})
 _MASKS = (torch.bool, torch.uint8)
+_WRONG_MASK = "the mask's shape is not the indexed tensor's"
 
 
 class Shapes:
@@ -57,10 +58,10 @@ class Shapes:
         except NoLayout as lack:
             if not unknown:
                 return real(args, kwargs)
-            cause = lack.__cause__ or IndexError("the mask's shape is not the indexed tensor's")
             # A product's own kernel refuses at once, in words that the input search reads.
-            if _is_large(tensors) and not (base in _SAME_DTYPES and type(cause) is RuntimeError):
-                raise cause from None
+            is_a_product = base in _SAME_DTYPES and type(lack.__cause__) is RuntimeError
+            if _is_large(tensors) and not is_a_product:
+                raise lack.__cause__ or IndexError(_WRONG_MASK) from None
             return self._for_real(op, facts, args, kwargs, real, written)
         if not unknown and all(map(_is_small, each_layout(layouts))):
             return real(args, kwargs)
