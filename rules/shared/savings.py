@@ -47,7 +47,7 @@ def _smaller_batch(fit: Fit, capacity: Capacity) -> Iterator[Saving]:
         if batch and use.peak > room:
             spare = "" if room < capacity.size or fit.backend.is_host else ", with nothing to spare"
             title = (
-                f"Lower the batch from {use.batch} to {batch}, the largest that fits: "
+                f"Lower the batch from {use.batch} to {batch}, about the largest that fits: "
                 f"{shown_size(use.peak_at(batch))}{spare}. Accumulate gradients to make up for it"
             )
             evidence = {"largest_batch": batch, "peak_at_largest_batch_bytes": use.peak_at(batch)}

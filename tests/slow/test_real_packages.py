@@ -92,7 +92,8 @@ def test_gliners_trainer_on_transformers_4_42(tmp_path, python):
     first = errors(report)[0]
     assert first["evidence"]["packages"] == {"transformers": "4.42.3"}
     assert "transformers>=4.43" in said(first)
-    assert "forward" in report["rehearsal"]["phases"]
+    # Its Trainer swallows the mismatch, and then fails as it did in the report.
+    assert "Calculated loss must be on the original device" in errors(report)[1]["message"]
 
 
 def test_bonitos_two_data_parallel_faults_in_one_report(tmp_path, tmp_path_factory, python):

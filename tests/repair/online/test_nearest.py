@@ -121,7 +121,7 @@ def test_a_guess_that_resolves_is_not_called_a_cure(patient, index):
     request = Request([parse_device("cpu")], torch=parse_version("", "2.8.0", ""))
     moves = report_on(environment, request).plan.moves
     for move in moves:
-        index.add(move.package.replace("-", "_"), move.after.lstrip("<>=") if move.after[0].isdigit() else "99")  # fmt: skip
+        index.add(move.package.replace("-", "_"), move.after if move.after[0].isdigit() else "9999")  # fmt: skip
     report = report_on(environment, replace(request, online=True))
     assert report.plan.verified, report.plan
     [guess] = [f.fixes[0] for f in report.targets[0].findings if f.symptom_of]
