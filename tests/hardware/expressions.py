@@ -158,28 +158,148 @@ RUNTIME = [
     "F.embedding(at + 5, t(3, 2)).cpu()",
     "F.cross_entropy(t(2, 3), at + 5).cpu()",
 ]
-# Each takes the entry's first sample, forward and backward.
-OPINFO_PRELUDE = """
-from torch.testing._internal.common_methods_invocations import op_db
-ENTRIES = {f"{entry.name} {entry.variant_test_name}".strip(): entry for entry in op_db}
-def opinfo(name, dtype):
-    entry = ENTRIES.get(name)
-    wants_gradients = bool(entry and entry.supports_autograd and dtype.is_floating_point)
-    for sample in entry.sample_inputs(str(d), dtype, wants_gradients) if entry else ():
-        if isinstance(sample.input, torch.Tensor) and not sample.input.numel():
-            continue  # which returns before any kernel is looked for
-        result = entry(sample.input, *sample.args, **sample.kwargs)
-        if isinstance(result, torch.Tensor) and result.requires_grad and result.layout is torch.strided:
-            result.backward(torch.ones_like(result))
-        return result
+# Whether `view` works on a result depends on how the device's kernel lays it out.
+LAYOUT_PRELUDE = """
+def order(result):
+    return "".join(map(str, sorted(range(result.dim()), key=lambda dim: -result.stride(dim))))
+def last(*shape, **options):
+    return t(*shape, **options).movedim(1, -1).contiguous().movedim(-1, 1)
+def heads(dtype, width=64, **options):
+    x = t(2, 16, 4, width, dtype=dtype).transpose(1, 2)
+    return sdpa(x, x, x, **options)
 """
+LAYOUTS = [
+    f"order({code})"
+    for code in (
+        *(
+            f"heads(torch.{dtype}{more})"
+            for dtype in ("float32", "float16", "float64")
+            for more in ("", ", 7", ", dropout_p=0.1", ", attn_mask=t(16, 16) > 0")
+        ),
+        *(
+            f"sdpa(*[t(2, 4, 16, 64, dtype=torch.{dtype})] * 3{more})"
+            for dtype in ("float32", "float16")
+            for more in ("", ", dropout_p=0.1", ", attn_mask=t(16, 16) > 0")
+        ),
+        *(
+            f"nn.{kind}(4, 5, batch_first={first}).to(d)(t(2, 3, 4))[0]"
+            for kind in ("LSTM", "GRU", "RNN")
+            for first in (True, False)
+        ),
+        *(
+            f"nn.{layer}.to(d)(last(2, 4, *[6] * {dims}))"
+            for dims in (1, 2, 3)
+            for layer in (
+                *(f"{kind}{dims}d(4, 8, 3)" for kind in ("Conv", "ConvTranspose")),
+                f"Conv{dims}d(4, 4, 3, groups=4)",
+                *(f"{kind}{dims}d(4)" for kind in ("BatchNorm", "InstanceNorm")),
+                *(f"{kind}Pool{dims}d(2)" for kind in ("Max", "Avg", "AdaptiveAvg", "AdaptiveMax")),
+                *(f"{kind}Pad{dims}d(1)" for kind in ("Reflection", "Replication", "Zero")),
+                *("GroupNorm(2, 4)", "Upsample(8)", "Dropout()", "PReLU()", "Softmax(1)"),
+            )
+        ),
+        "F.pixel_shuffle(last(2, 8, 3, 3), 2)",
+        "F.pixel_unshuffle(last(2, 8, 4, 4), 2)",
+        "F.interpolate(last(2, 4, 3, 3), 6, mode='bilinear')",
+        "F.interpolate(last(2, 4, 3, 3), 6, mode='bicubic')",
+        "F.interpolate(last(2, 3, 3, 3), 6)",
+        "torch.fft.rfft2(t(2, 4, 6))",
+        "torch.fft.fft(t(2, 4, 6), dim=1)",
+        "torch.stft(t(2, 64), 16, return_complex=True)",
+        "torch.linalg.svd(t(4, 4)).Vh",
+        "t(3, 4).nonzero()",
+        "t(3, 4).T.sort().values",
+    )
+]
+# One rank is enough for a back end to refuse an argument.
+COLLECTIVE_PRELUDE = """
+import torch.distributed as dist
+os.environ.update(NCCL_SOCKET_IFNAME="lo", GLOO_SOCKET_IFNAME="lo")
+dist.init_process_group("nccl", store=dist.HashStore(), rank=0, world_size=1)
+nccl, gloo, Op = None, dist.new_group(backend="gloo"), dist.ReduceOp
+"""
+COLLECTIVES = [
+    f"dist.{call}, group={group})"
+    for group in ("nccl", "gloo")
+    for call in (
+        *(
+            f"{name}(t(2).to(torch.{dtype}){more}"
+            for name, more in (("all_reduce", ""), ("broadcast", ", 0"))
+            for dtype in ("bool", "int16", "uint8", "bfloat16", "complex64", "float8_e4m3fn")
+        ),
+        *(f"all_reduce(at, Op.{name}" for name in ("AVG", "BAND", "BOR", "PRODUCT", "MAX")),
+        "all_reduce(t(2) > 0, Op.AVG",
+        "all_reduce(t(2).cfloat(), Op.MAX",
+        "all_reduce(at, dist._make_nccl_premul_sum(2.0)",
+        "all_reduce(t(2).bfloat16(), dist._make_nccl_premul_sum(2.0)",
+        "all_reduce(cpu(2)",
+        "all_reduce(t(2, 3).T",
+        "all_reduce(t(4)[::2]",
+        "all_reduce(t(2).to_sparse()",
+        "broadcast(t(2, 3).T, 0",
+        "reduce(t(2, 3).T, 0",
+        "all_gather([t(3, 2)], t(2, 3).T",
+        "all_gather([t(2, 3).T], t(3, 2)",
+        "all_gather([cpu(2)], t(2)",
+        "all_gather([t(2).half()], t(2)",
+        "all_gather_into_tensor(t(2), t(2)",
+        "all_gather_into_tensor(t(2).half(), t(2)",
+        "all_gather_into_tensor(t(3, 2), t(2, 3).T",
+        "all_gather_object([None], t(2)",
+        "gather(t(2), [t(2)]",
+        "scatter(t(2), [t(2)]",
+        "reduce_scatter(t(2), [t(2)]",
+        "reduce_scatter_tensor(t(2), t(2)",
+        "reduce_scatter_tensor(t(2).half(), t(2)",
+        "all_to_all([t(2)], [t(2)]",
+        "all_to_all_single(t(2), t(2)",
+        "all_to_all_single(t(3, 2), t(2, 3).T",
+        "monitored_barrier(timeout=None",
+    )
+]
+ATTENTION_PRELUDE = """
+from torch.nn.attention import SDPBackend, sdpa_kernel
+def forced(kernel, dtype=torch.float16, width=64, keys=16, heads=4, value=None, **options):
+    q, k = t(2, 4, 16, width, dtype=dtype).requires_grad_(), t(2, heads, keys, width, dtype=dtype)
+    with sdpa_kernel(getattr(SDPBackend, kernel + "_ATTENTION")):
+        result = sdpa(q, k, t(2, heads, keys, value or width, dtype=dtype), **options)
+    result.sum().backward()
+    return result
+"""
+ATTENTION = [
+    f"forced({kernel!r}, {options})"
+    for kernel in ("FLASH", "EFFICIENT", "CUDNN")
+    for options in (
+        *(f"torch.{dtype}" for dtype in ("float16", "bfloat16", "float32", "float64")),
+        *(f"width={width}" for width in (7, 12, 128, 256, 264)),
+        *("value=32", "keys=1", "dropout_p=0.1", "is_causal=True", "keys=32, is_causal=True"),
+        *("attn_mask=t(16, 16) > 0", "attn_mask=t(16, 16).half()", "attn_mask=t(16, 16)"),
+        *("heads=2, enable_gqa=True", "heads=1"),
+    )
+]
+OPTIMIZER_PRELUDE = """
+def stepped(kind, dtype=torch.float32, moved=d, **options):
+    weight = nn.Parameter(t(2, 2, dtype=dtype))
+    optimizer = getattr(torch.optim, kind)([weight], lr=0.1, **options)
+    for place in (d, moved):
+        weight.data = weight.data.to(place)
+        weight.grad = torch.ones_like(weight)
+        optimizer.step()
+    return list(optimizer.state[weight].values())
+"""
+OPTIMIZERS = [
+    f"stepped({kind!r}, {options})"
+    for kind in ("Adam", "AdamW", "Adagrad", "RMSprop", "NAdam", "ASGD", "Adafactor", "SGD")
+    for options in (
+        *("", "fused=True", "capturable=True", "moved='cpu'"),
+        *("torch.bfloat16, fused=True", "torch.complex64, fused=True"),
+    )
+]
 # These need more memory than a small device has, or leave CUDA unusable.
 TOO_DEAR = re.compile("32|batch|pairs|height|long-sequence|strided-dimensions")
-LIMITS = [
-    code
-    for name, pair in {**limit_cases.CUDA_CASES, **limit_cases.MPS_CASES}.items()
-    for code in pair * (not TOO_DEAR.search(name))
-]
+PAIRS = {**limit_cases.CUDA_CASES, **limit_cases.MPS_CASES}
+LIMITS = [code for name, pair in PAIRS.items() if not TOO_DEAR.search(name) for code in pair]
+LARGE = [code for name, pair in PAIRS.items() if TOO_DEAR.search(name) for code in pair]
 GROUPS = {
     "mixing": Group(PRELUDE, MAY_NOT_MIX + MAY_MIX),
     "dtypes": Group(PRELUDE, DTYPES),
@@ -187,4 +307,11 @@ GROUPS = {
     "moves": Group(PRELUDE + RUNTIME_PRELUDE, MOVES),
     "runtime": Group(PRELUDE + RUNTIME_PRELUDE, RUNTIME),
     "limits": Group(limit_cases.PRELUDE, LIMITS),
+    "layouts": Group(PRELUDE + LAYOUT_PRELUDE, LAYOUTS),
+    "optimizers": Group(PRELUDE + OPTIMIZER_PRELUDE, OPTIMIZERS),
 }
+CUDA_GROUPS = {
+    "attention": Group(PRELUDE + ATTENTION_PRELUDE, ATTENTION),
+    "collectives": Group(PRELUDE + COLLECTIVE_PRELUDE, COLLECTIVES),
+}
+LARGE_GROUP = Group(limit_cases.PRELUDE, LARGE)

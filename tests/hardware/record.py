@@ -1,6 +1,7 @@
 """Runs every probe on this machine's GPU, and writes what happened to tests/hardware/recorded.
 
-It needs torch and NumPy, and expecttest for torch's own samples. torchdoctor need not be installed.
+It needs torch and NumPy, expecttest for torch's own samples, and transformers for the training jobs.
+torchdoctor need not be installed.
 """
 
 import argparse
@@ -11,11 +12,15 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from operator import attrgetter
 from pathlib import Path
 
-from tests.hardware.expressions import GROUPS, OPINFO_PRELUDE, Group
+from tests.hardware import crashes, jobs, sweeps
+from tests.hardware.expressions import CUDA_GROUPS, GROUPS, LARGE_GROUP, Group
 from tests.hardware.programs import HUNGRY, HUNGRY_SIZES, PROGRAMS, START
-from tests.hardware.script import Script
+from tests.hardware.script import DidNotStartError, Script
 
 RECORDED = Path(__file__).with_name("recorded")
 FORMAT_VERSION, SECONDS = 1, 450
@@ -36,7 +41,7 @@ print(json.dumps({
     "kernels": {name[len("aten::"):]: has_kernel(name) for name in ops},
 }))
 """
-OPINFO_DTYPES = ("float32", "float16", "int64")
+LARGE_GPU = 64 * 2**30  # enough for the limits on sizes, and for several jobs at once
 # These would hide or change the very errors that are recorded.
 UNSET = ("PYTORCH_ENABLE_MPS_FALLBACK", "CUBLAS_WORKSPACE_CONFIG", "CUDA_LAUNCH_BLOCKING")
 
@@ -70,45 +75,77 @@ class Recorder:
             done = self._run(script.path, kind, first, "catch")
             return done and last_words(done)
 
-        outcomes = script.outcomes(start)
+        try:
+            outcomes = script.outcomes(start)
+        except DidNotStartError as error:  # which must not cost the other parts
+            self.unfinished.append(f"{name} ({error})")
+            return {}
         if len(outcomes) < len(set(group.expressions)):
             self.unfinished.append(name)
         return {"prelude": group.prelude, "outcomes": outcomes}
 
-    def opinfo(self, kind):
-        done = self._run("-c", f"import torch{OPINFO_PRELUDE}print(*ENTRIES, sep='\\n')")
-        names = done.stdout.splitlines() if done and not done.returncode else []
-        if not names:
-            self.unfinished.append("opinfo")
-        calls = [f"opinfo({name!r}, torch.{dtype})" for dtype in OPINFO_DTYPES for name in names]
-        return self.group(kind, "opinfo", Group(OPINFO_PRELUDE, calls))
+    def sweep(self, kind, name):
+        listing = f"import torch\nd = 'cpu'{sweeps.PRELUDE}print(*listed({name!r}), sep='\\n')"
+        done = self._run("-c", listing)
+        if not (calls := done.stdout.splitlines() if done and not done.returncode else []):
+            self.unfinished.append(name)
+        return self.group(kind, name, Group(sweeps.PRELUDE, calls))
 
-    def program(self, kind, name, source, variants):
-        """By variant: the last line that it printed, or else its error."""
+    def program(self, kind, name, source, variants, said=last_words, at_once=1):
+        """By variant: the last line that it printed, or else what it said of its error."""
         (path := self._folder / f"{name}.py").write_text(source)
+        with ThreadPoolExecutor(at_once) as pool:
+            endings = pool.map(lambda variant: self._run(path, kind, *variant.split()), variants)
         outcomes = {}
-        for variant in variants:
-            if (done := self._run(path, kind, *variant.split())) is None:
+        for variant, done in zip(variants, endings, strict=True):
+            if done is None:
                 self.unfinished.append(f"{name} {variant}")
             elif done.returncode:
-                outcomes[variant] = {"error": last_words(done)}
+                outcomes[variant] = {"error": said(done)}
             else:
                 outcomes[variant] = {"results": done.stdout.splitlines()[-1:]}
         return {"source": source, "outcomes": outcomes}
 
     def everything(self, kind):
-        """The dearest part comes last. Each keeps its source, so it outlives a change of probes."""
+        """The sweeps start last. Each part keeps its source, so it outlives a change of probes."""
         machine = self.machine(kind)
-        kind = machine["kind"]
-        groups = {name: self.group(kind, name, group) for name, group in GROUPS.items()}
-        programs = {
-            name: {"rule": rule, **self.program(kind, name, START + source, ("sound", "faulty"))}
-            for name, (rule, _, source) in PROGRAMS.items()
+        kind, cards = machine["kind"], machine["gpus"]
+        is_large = bool(cards) and cards[0]["memory"] > LARGE_GPU
+        with ThreadPoolExecutor(min(os.cpu_count(), 16 if is_large else 2)) as pool:
+            parts = (self.group, self.program, self.sweep)
+            group, program, sweep = (partial(pool.submit, part, kind) for part in parts)
+            dearest = pool.submit(self._on_a_large_gpu if is_large else dict)
+            cases = list(crashes.CAUSES) if cards else []
+            logs = program("crashes", crashes.SOURCE, cases, attrgetter("stderr"), at_once=2)
+            groups = {name: group(name, each) for name, each in GROUPS.items()}
+            groups |= {name: group(name, each) for name, each in CUDA_GROUPS.items() if cards}
+            programs = {
+                name: program(name, START + each.source, ("sound", "faulty"))
+                for name, each in PROGRAMS.items()
+            }
+            peaks = program("peaks", HUNGRY, () if kind == "mps" else HUNGRY_SIZES)
+            swept = {name: sweep(name) for name in sweeps.SWEEPS}
+        return {
+            "format_version": FORMAT_VERSION,
+            "unfinished": self.unfinished,
+            "machine": machine,
+            "groups": {name: each.result() for name, each in groups.items()},
+            "programs": {
+                name: {"rule": PROGRAMS[name].rule, **each.result()}
+                for name, each in programs.items()
+            },
+            "peaks": peaks.result(),
+            "crashes": logs.result(),
+            **dearest.result(),
+            "sweeps": {name: each.result() for name, each in swept.items()},
         }
-        peaks = self.program(kind, "peaks", HUNGRY, () if kind == "mps" else HUNGRY_SIZES)
-        groups["opinfo"] = self.opinfo(kind)
-        parts = {"machine": machine, "groups": groups, "programs": programs, "peaks": peaks}
-        return {"format_version": FORMAT_VERSION, "unfinished": self.unfinished, **parts}
+
+    def _on_a_large_gpu(self):
+        """One after the other, since each can fill it."""
+        return {
+            "jobs": self.program("cuda", "jobs", jobs.SOURCE, jobs.VARIANTS, at_once=3),
+            "large": self.group("cuda", "large", LARGE_GROUP),
+        }
 
     def _run(self, *words):
         variables = {name: value for name, value in os.environ.items() if name not in UNSET}
@@ -130,10 +167,12 @@ def main():
     cli = argparse.ArgumentParser(description=__doc__)
     cli.add_argument("--device", choices=["cuda", "mps"], help="by default, the one that is here")
     cli.add_argument("--folder", type=Path, default=RECORDED, help="where the file goes")
+    cli.add_argument("--seconds", type=int, default=SECONDS, help="when to stop")
     options = cli.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
+        recorder = Recorder(sys.executable, Path(scratch), options.seconds)
         try:
-            truth = Recorder(sys.executable, Path(scratch)).everything(options.device)
+            truth = recorder.everything(options.device)
         except CannotRecordError as error:
             cli.exit(2, f"{error}\n")
         # An error can name the folder of a program, or of torch.

@@ -34,18 +34,24 @@ def _replayed(bench, script, handling):
 
 def differences(bench, folder, recorded):
     """By expression, where the findings or the results are not what the device did."""
-    script = Script(folder, recorded["prelude"], recorded["outcomes"])
+    ours = foreseen(bench, Script(folder, recorded["prelude"], recorded["outcomes"]))
+    found = {code: difference(ours[code], real) for code, real in recorded["outcomes"].items()}
+    return {code: said for code, said in found.items() if said}
+
+
+def foreseen(bench, script):
+    """By expression, what the rehearsal and the rules say that the device will do."""
     outcomes, traces = _replayed(bench, script, "escape")
     by_line = defaultdict(lambda: defaultdict(list))
     for name, record in ((n, r) for trace in traces for n in RECORDS for r in getattr(trace, n)):
         for line in {f.line for f in record.site.frames if f.file == str(script.path)}:
             by_line[line][name].append(record)
     found = {}
-    for line, (code, real) in enumerate(recorded["outcomes"].items(), script.first_line):
+    for line, code in enumerate(script.expressions, script.first_line):
         own = {name: tuple(by_line[line][name]) for name in RECORDS}
         findings = bench.findings(replace(traces[0], failure=None, **own))
-        found[code] = difference(_foreseen(findings, outcomes[code]), real)
-    return {code: said for code, said in found.items() if said}
+        found[code] = _foreseen(findings, outcomes[code])
+    return found
 
 
 def other_exceptions(bench, folder, recorded):

@@ -41,6 +41,10 @@ def case(number, code):
 """
 
 
+class DidNotStartError(Exception):
+    pass
+
+
 class Script:
     def __init__(self, folder, prelude, expressions):
         self.path, self.notes = folder / "cases.py", folder / "log/notes"
@@ -65,6 +69,6 @@ class Script:
                 found += filter(None, notes)
                 break
             if not notes:
-                raise RuntimeError(f"the cases did not start: {last_words}")
+                raise DidNotStartError(last_words)
             found += [note or {"error": f"died: {last_words}"} for note in notes]
         return dict(zip(self.expressions, found, strict=False))

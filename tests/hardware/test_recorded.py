@@ -7,17 +7,34 @@ import json
 
 import pytest
 
-from tests.hardware import record, replay
+from tests.hardware import crashes, jobs, record, replay
 from tests.hardware.bench import need, twin_of
-from tests.hardware.expressions import GROUPS
+from tests.hardware.expressions import CUDA_GROUPS, GROUPS, PAIRS
 from tests.hardware.programs import HUNGRY_SIZES, PROGRAMS
+from tests.hardware.sweeps import SWEEPS
+from tests.rules.signs.support import findings
 from tests.support.rehearsal import PYTHON
 from torchdoctor.knowledge import arches, builds, gpus, mps_ops, table
+from torchdoctor.knowledge.backends import backend_of
+from torchdoctor.knowledge.memory import fullest
 from torchdoctor.knowledge.torch_sources import MISSING, NATIVE
 
 slow = pytest.mark.slow
 FILES = {path.stem: path for path in sorted(record.RECORDED.glob("*.json"))}
 TRUTHS = {}  # by source, since a fresh recording takes minutes
+# By kind of device, the cases that differ for a blind spot which docs/rehearsal.md names.
+BLIND = {
+    "cpu": {
+        # Under a dispatch mode torch takes the kernel that also gives indices.
+        "order(nn.MaxPool1d(2).to(d)(last(2, 4, *[6] * 1)))",
+        # Autocast reaches the ops that these call in C++.
+        *(f"op({name!r}, within=cast)" for name in ("linalg.pinv", "linalg.pinv hermitian")),
+        *(
+            f"op({name!r}, torch.half, cast)"
+            for name in ("matrix_exp", "roll", "_chunk_cat", "fft.fftshift", "fft.ifftshift")
+        ),
+    }
+}
 
 
 def truth_of(source, temporary):
@@ -50,12 +67,35 @@ def part(holder, name):
     return holder[name]
 
 
-@pytest.mark.parametrize("name", [*GROUPS, pytest.param("opinfo", marks=slow)])
+def assert_alike(twin, folder, recorded):
+    found = replay.differences(twin, folder, recorded)
+    assert set(found) == BLIND.get(twin.kind, set()) & set(recorded["outcomes"]), found
+
+
+def outcome(truth, name, variant):
+    return part(truth, name)["outcomes"].get(variant) or pytest.skip(f"{variant} was not recorded")
+
+
+@pytest.mark.parametrize("name", [*GROUPS, *CUDA_GROUPS])
 def test_the_rehearsal_says_what_the_device_did(truth, twin, tmp_path, name):
-    assert replay.differences(twin, tmp_path, part(truth["groups"], name)) == {}
+    assert_alike(twin, tmp_path, part(truth["groups"], name))
 
 
-@pytest.mark.parametrize("name", GROUPS)
+@slow
+@pytest.mark.parametrize("name", SWEEPS)
+def test_it_does_so_for_torchs_own_samples(truth, twin, tmp_path, name):
+    if twin.environment.torch.minor != twin.target.torch.minor:
+        pytest.skip(f"the samples are those of torch {twin.target.torch.minor}")
+    assert_alike(twin, tmp_path, part(truth["sweeps"], name))
+
+
+@pytest.mark.parametrize("name", crashes.CAUSES)
+def test_a_real_log_is_explained(truth, name):
+    found = findings(outcome(truth, "crashes", name)["error"])
+    assert (found[0].rule if found else None) == crashes.CAUSES[name]
+
+
+@pytest.mark.parametrize("name", [*GROUPS, *CUDA_GROUPS])
 def test_a_handler_catches_what_it_did_there(truth, twin, tmp_path, name):
     assert replay.other_exceptions(twin, tmp_path, part(truth["groups"], name)) == {}
 
@@ -70,13 +110,26 @@ def test_a_program_fails_exactly_where_the_rehearsal_says(truth, twin, tmp_path,
 
 
 @slow
-@pytest.mark.parametrize("sizes", HUNGRY_SIZES)
-def test_peak_memory(truth, twin, tmp_path, sizes):
-    peaks = part(truth, "peaks")
-    (path := tmp_path / "train.py").write_text(peaks["source"])
-    [real] = peaks["outcomes"][sizes]["results"]
-    counted = replay.rehearsed(twin, path, *sizes.split()).peak_memory_bytes
-    assert counted == pytest.approx(int(real), rel=0.15)
+@pytest.mark.parametrize(
+    ("name", "variant"),
+    [*(("peaks", sizes) for sizes in HUNGRY_SIZES), *(("jobs", job) for job in jobs.VARIANTS)],
+)
+def test_peak_memory(truth, twin, tmp_path, name, variant):
+    ending = outcome(truth, name, variant)
+    [real] = ending.get("results") or pytest.skip(f"it did not run there: {ending}")
+    (path := tmp_path / "train.py").write_text(truth[name]["source"])
+    trace = replay.rehearsed(twin, path, *variant.split())
+    counted = [trace.peak_memory_bytes, fullest(twin.target, trace).use.reserved]
+    measured = list(map(int, real.split()))
+    assert counted[: len(measured)] == pytest.approx(measured, rel=0.15)
+
+
+def test_a_limit_on_sizes_holds_where_its_row_says(truth, twin):
+    """By the table alone, since a rehearsal would allocate whatever it does not refuse."""
+    outcomes = part(truth, "large")["outcomes"]
+    listed = {row.id for row in backend_of(twin.target).limits(twin.target)}
+    claimed = {code for name, (code, _) in PAIRS.items() if name in listed and code in outcomes}
+    assert {code for code, real in outcomes.items() if "error" in real} == claimed
 
 
 def test_the_op_table_is_what_the_dispatcher_holds(truth, twin):

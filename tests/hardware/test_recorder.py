@@ -76,6 +76,13 @@ def test_when_time_is_up_what_finished_is_kept(tmp_path):
     assert recorder.unfinished == ["slow", "late a"]
 
 
+@slow
+def test_a_group_that_cannot_start_is_named(tmp_path):
+    recorder = Recorder(PYTHON, tmp_path)
+    assert recorder.group("cpu", "broken", Group("1 / 0", ["1"])) == {}
+    assert recorder.unfinished == ["broken (ZeroDivisionError: division by zero)"]
+
+
 def test_the_recorder_needs_only_the_standard_library():
     subprocess.run(
         [sys.executable, "-S", "-c", "import tests.hardware.record"], cwd=ROOT, check=True
