@@ -1,3 +1,4 @@
+import contextlib
 import sys
 
 import psutil
@@ -61,8 +62,10 @@ def test_without_a_limit_the_machine_counts(tmp_path):
 def on_a_small_machine(monkeypatch, tmp_path, source, taken):
     class Small:
         def read(self):
-            children = psutil.Process().children()
-            ours = sum(child.memory_info().rss for child in children if source in child.cmdline())
+            ours = 0
+            for child in psutil.Process().children():
+                with contextlib.suppress(psutil.NoSuchProcess):  # it may just have ended
+                    ours += child.memory_info().rss if source in child.cmdline() else 0
             return Headroom(400 * MIB - taken - ours, 400 * MIB)
 
     monkeypatch.setattr(process, "Gauge", Small)
